@@ -1,0 +1,1 @@
+//! The Workload and Strategy traits, and the gate that every command passes.

@@ -1,0 +1,1 @@
+//! Plays the scripts of a Markdown lesson on real servers.

@@ -1,0 +1,1 @@
+//! Turns saved results into REPORT.md and its charts.

@@ -1,0 +1,1 @@
+//! What locklab measures, as it is saved.

@@ -1,0 +1,1 @@
+//! Finds or fetches, starts and stops the lab's PostgreSQL, Redis and MySQL.

@@ -1,0 +1,1 @@
+//! locklab strategy: many requests in one call and one commit.

@@ -1,0 +1,1 @@
+//! locklab strategy: SELECT ... FOR UPDATE.

@@ -1,0 +1,1 @@
+//! locklab strategy: a version column.

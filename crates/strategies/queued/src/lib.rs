@@ -1,0 +1,1 @@
+//! locklab strategy: a local queue in front of a database lock.

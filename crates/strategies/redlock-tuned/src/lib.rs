@@ -1,0 +1,1 @@
+//! locklab strategy: Redlock made quick, fair and fenced.

@@ -1,0 +1,1 @@
+//! locklab strategy: Redlock as rslock ships it.

@@ -1,0 +1,1 @@
+//! locklab strategy: SERIALIZABLE with retry.

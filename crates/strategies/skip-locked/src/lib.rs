@@ -1,0 +1,1 @@
+//! locklab strategy: FOR UPDATE SKIP LOCKED.

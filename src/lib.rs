@@ -1,0 +1,1 @@
+//! The catalogue, the experiments and the command line.
