@@ -1,0 +1,134 @@
+//! One checked run. No measurement exists without its verdict.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{FaultEffect, Load};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Verdict {
+    Held,
+    Violated,
+    /// Nothing was applied, so nothing was put to the test.
+    #[default]
+    Inconclusive,
+}
+
+/// An invariant that did not hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Breach {
+    /// What should have been true, in plain words.
+    pub invariant: String,
+    pub violations: u64,
+    /// The first few offending rows.
+    pub examples: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Percentiles {
+    pub p50: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+/// Where the mean request spent its time, in milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TimeSplit {
+    pub pool_wait: f64,
+    /// Locking commands, local queues and back-off. A wait inside a write counts as work.
+    pub lock_wait: f64,
+    pub work: f64,
+}
+
+/// Connections over all app instances. The rest of them are idle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PoolUse {
+    pub working: f64,
+    /// Inside a locking statement.
+    pub waiting_for_lock: f64,
+    pub size: u32,
+}
+
+/// A look at a run in progress.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub at_ms: f64,
+    /// Requests applied so far.
+    pub applied: u64,
+    pub pool: PoolUse,
+    /// Requests that wait for a connection.
+    pub waiting_for_pool: u32,
+    /// Requests that wait for a lock and hold no connection.
+    pub waiting_outside: u32,
+    /// The slowest bystander that ended since the last moment.
+    pub bystander_ms: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub workload: String,
+    pub strategy: String,
+    pub load: Load,
+
+    pub verdict: Verdict,
+    pub violations: u64,
+    pub breaches: Vec<Breach>,
+
+    /// What the clients were told, over every request of the run.
+    pub applied: u64,
+    pub declined: u64,
+    pub failed: u64,
+    pub unknown: u64,
+    /// Why requests failed or stayed unknown.
+    pub errors: BTreeMap<String, u64>,
+
+    /// The timed window. It leaves out the drain after `--duration` and a fault's lead-in.
+    pub seconds: f64,
+    /// Requests applied a second in that window.
+    pub goodput: f64,
+    /// Over every request, failures included; from the due time in an open loop.
+    pub latency_ms: Percentiles,
+    /// Jain's index over the clients' finished requests: 1 is even, 1 / clients is one taking all.
+    pub fairness: f64,
+
+    pub bystanders: u64,
+    pub bystander_timeouts: u64,
+    /// Time-outs included. All zero where the load has no bystanders.
+    pub bystander_ms: Percentiles,
+
+    /// A success is a request that was applied or declined. None where there was none.
+    pub attempts_per_success: Option<f64>,
+    /// Why attempts were repeated.
+    pub retries: BTreeMap<String, u64>,
+    pub deadlocks: u64,
+    /// Commands sent to all Redis nodes at once count as one.
+    pub round_trips_per_request: f64,
+    pub time_ms: TimeSplit,
+    /// The mean over the timed window.
+    pub pool: PoolUse,
+
+    /// The hold and the round trip to PostgreSQL as they were, not as they were asked for.
+    pub measured_hold_ms: f64,
+    pub measured_rtt_ms: f64,
+    /// The share of all this machine's cores that was busy, from 0 to 1.
+    pub cpu: f64,
+    pub redis_nodes: usize,
+
+    pub fault: Option<FaultEffect>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moments: Vec<Moment>,
+}
+
+impl Run {
+    pub fn requests(&self) -> u64 {
+        self.applied + self.declined + self.failed + self.unknown
+    }
+
+    /// The share of requests that got no answer. It stands beside every percentile.
+    pub fn failure_rate(&self) -> f64 {
+        (self.failed + self.unknown) as f64 / self.requests().max(1) as f64
+    }
+}
