@@ -1,0 +1,147 @@
+//! The lab's own PostgreSQL: durable as in production, and quick to start and to connect to.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use nix::sys::signal::Signal;
+use sha2::{Digest, Sha256};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, Connection};
+use tokio::sync::Mutex;
+
+use crate::folder::{Folder, Home};
+use crate::process::{Process, on_free_port};
+use crate::{address, programs, random_password};
+
+const USER: &str = "locklab";
+
+/// "Immediate shutdown": every process exits where it stands, with no checkpoint and no flush.
+const CRASH: Signal = Signal::SIGQUIT;
+
+const SETTINGS: &[&str] = &[
+    "listen_addresses=127.0.0.1",
+    "unix_socket_directories=",
+    "max_connections=300",
+    "fsync=on",
+    "jit=off",
+    // The default keeps files in /dev/shm, which would outlive a killed server.
+    "dynamic_shared_memory_type=mmap",
+    // Some strategies expect thousands of errors a second. Logging them would slow only those.
+    "log_min_messages=fatal",
+    "log_min_error_statement=panic",
+];
+
+pub struct Postgres {
+    program: PathBuf,
+    home: Home,
+    port: u16,
+    password: String,
+    process: Mutex<Option<Process>>,
+}
+
+impl Postgres {
+    pub async fn start(folder: &Arc<Folder>, program: PathBuf) -> Result<Postgres> {
+        // Where the PATH holds only a link, pgbench and psql lie beside its target.
+        let program = program.canonicalize()?;
+        let home = folder.home("postgres")?;
+        let password = random_password();
+        create_cluster(&program, &home, &password).await?;
+        on_free_port(|port| {
+            let postgres = Postgres {
+                program: program.clone(),
+                home: home.clone(),
+                port,
+                password: password.clone(),
+                process: Mutex::default(),
+            };
+            async { postgres.revive().await.map(|()| postgres) }
+        })
+        .await
+    }
+
+    /// Starts the server unless it is running, and waits until it accepts connections.
+    pub async fn revive(&self) -> Result<()> {
+        let mut process = self.process.lock().await;
+        if process.as_mut().is_some_and(Process::is_alive) {
+            return Ok(());
+        }
+        *process = None;
+        let mut command = programs::command(&self.program);
+        command.arg("-D").arg(self.home.path.join("data"));
+        command.args(["-p", &self.port.to_string()]);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        let options = self.options();
+        let probe = || async { Ok(options.connect().await?.close().await?) };
+        *process = Some(Process::spawn(command, &self.home, CRASH)?.ready(probe).await?);
+        Ok(())
+    }
+
+    pub async fn crash(&self) -> Result<()> {
+        *self.process.lock().await = None;
+        self.revive().await
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://{USER}:{}@127.0.0.1:{}/postgres", self.password, self.port)
+    }
+
+    pub fn options(&self) -> PgConnectOptions {
+        address::postgres_options(&format!("{}?sslmode=disable", self.url()))
+            .expect("the lab's own URL is valid")
+    }
+
+    pub fn psql(&self) -> String {
+        programs::client_beside(&self.program, "psql")
+    }
+
+    pub fn pgbench(&self) -> Result<Command> {
+        let pgbench = self.program.with_file_name("pgbench");
+        ensure!(pgbench.is_file(), "{} is not installed", pgbench.display());
+        let mut command = Command::new(pgbench);
+        command.envs([
+            ("PGHOST", "127.0.0.1"),
+            ("PGPORT", &self.port.to_string()),
+            ("PGUSER", USER),
+            ("PGPASSWORD", &self.password),
+            ("PGDATABASE", "postgres"),
+            ("PGSSLMODE", "disable"),
+        ]);
+        Ok(command)
+    }
+}
+
+async fn create_cluster(server: &Path, home: &Home, password: &str) -> Result<()> {
+    let mut initdb = programs::command(&server.with_file_name("initdb"));
+    initdb
+        .args(["--pgdata=data", "--username", USER, "--auth=scram-sha-256"])
+        .args(["--encoding=UTF8", "--locale=C", "--no-sync", "--pwfile"])
+        .arg(home.write("password", &scram_secret(password))?);
+    if cfg!(target_os = "linux") {
+        // So that upper() and ILIKE know letters beyond ASCII.
+        initdb.arg("--lc-ctype=C.UTF-8");
+    }
+    Process::spawn(initdb, home, CRASH)?.finish().await
+}
+
+/// The password as PostgreSQL stores it (RFC 5802), hashed once where the default is 4,096 times.
+///
+/// The suite opens thousands of connections, and each repeats that hashing. It guards weak
+/// passwords against guessing, which 128 random bits do not need.
+fn scram_secret(password: &str) -> String {
+    let hmac = |key: &[u8], text: &[u8]| {
+        let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
+        mac.chain_update(text).finalize().into_bytes()
+    };
+    let salt: [u8; 16] = rand::random();
+    let salted = hmac(password.as_bytes(), &[&salt[..], &1u32.to_be_bytes()].concat());
+    format!(
+        "SCRAM-SHA-256$1:{}${}:{}",
+        BASE64_STANDARD.encode(salt),
+        BASE64_STANDARD.encode(Sha256::digest(hmac(&salted, b"Client Key"))),
+        BASE64_STANDARD.encode(hmac(&salted, b"Server Key")),
+    )
+}

@@ -1,0 +1,136 @@
+//! Where the server programs are: installed on this machine, or else fetched.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, bail};
+use nix::unistd::{User, geteuid};
+
+pub struct Software {
+    pub title: &'static str,
+    /// The server program's names, the preferred one first.
+    names: &'static [&'static str],
+    /// Programs that must lie beside it.
+    companions: &'static [&'static str],
+    oldest_version: u32,
+    /// The conda-forge package.
+    pub package: &'static str,
+}
+
+pub const POSTGRES: Software = Software {
+    title: "PostgreSQL",
+    names: &["postgres"],
+    companions: &["initdb"],
+    oldest_version: 14,
+    package: "postgresql",
+};
+
+pub const REDIS: Software = Software {
+    title: "Redis",
+    names: &["redis-server", "valkey-server"],
+    companions: &[],
+    oldest_version: 7,
+    package: "redis-server",
+};
+
+pub const MYSQL: Software = Software {
+    title: "MySQL",
+    names: &["mariadbd", "mysqld"],
+    companions: &[],
+    oldest_version: 8,
+    package: "mysql-server",
+};
+
+impl Software {
+    /// The path of the server program.
+    pub async fn find(&self) -> Result<PathBuf> {
+        let fetch = std::env::var("LOCKLAB_FETCH").unwrap_or_default().to_lowercase();
+        let installed = match fetch.as_str() {
+            "" | "missing" | "never" => self.find_in(&installed_folders()),
+            "always" => None,
+            other => bail!("LOCKLAB_FETCH is {other:?}: use missing, always or never"),
+        };
+        match installed {
+            Some(program) => Ok(program),
+            #[cfg(feature = "fetch")]
+            None if fetch != "never" => crate::fetch::fetch(self).await,
+            None => bail!(
+                "found no {} {} or newer, and fetching is off: install {}, or put it on the PATH",
+                self.title,
+                self.oldest_version,
+                self.package,
+            ),
+        }
+    }
+
+    pub fn find_in(&self, folders: &[PathBuf]) -> Option<PathBuf> {
+        let in_folder =
+            |folder: &PathBuf| self.names.iter().map(|name| folder.join(name)).collect::<Vec<_>>();
+        folders.iter().flat_map(in_folder).find(|program| {
+            program.is_file()
+                && self.companions.iter().all(|name| program.with_file_name(name).is_file())
+                && major_version(program).is_some_and(|version| version >= self.oldest_version)
+        })
+    }
+}
+
+/// The PATH, then where Debian, Red Hat and Homebrew keep servers off it, newest first.
+fn installed_folders() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let versioned = (POSTGRES.oldest_version..30).rev().flat_map(|version| {
+        [
+            format!("/usr/lib/postgresql/{version}/bin"),
+            format!("/usr/pgsql-{version}/bin"),
+            format!("/opt/homebrew/opt/postgresql@{version}/bin"),
+        ]
+    });
+    std::env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .chain(versioned.map(PathBuf::from))
+        .chain(["/usr/sbin", "/usr/libexec"].map(PathBuf::from))
+        .collect()
+}
+
+/// What `--version` prints. It is run as the server would be, so a program that only root can
+/// reach gives `None`.
+pub fn version_line(program: &Path) -> Option<String> {
+    let output = command(program).arg("--version").output().ok()?;
+    let line = String::from_utf8_lossy(&output.stdout).replace(&*program.to_string_lossy(), "");
+    output.status.success().then_some(line)
+}
+
+fn major_version(program: &Path) -> Option<u32> {
+    let line = version_line(program)?;
+    line.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
+}
+
+/// A server's command, with none of the user's environment and none of root's rights.
+pub fn command(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir("/").env_clear().envs([("LC_ALL", "C"), ("TZ", "UTC")]);
+    for name in ["PATH", "LD_LIBRARY_PATH"] {
+        command.envs(std::env::var_os(name).map(|value| (name, value)));
+    }
+    if let Some((uid, gid)) = unprivileged_user() {
+        command.uid(uid).gid(gid);
+    }
+    command
+}
+
+/// The uid and gid for the servers where the lab runs as root, which PostgreSQL refuses to be.
+pub fn unprivileged_user() -> Option<(u32, u32)> {
+    geteuid().is_root().then(|| match User::from_name("nobody") {
+        Ok(Some(user)) => (user.uid.as_raw(), user.gid.as_raw()),
+        _ => (65534, 65534),
+    })
+}
+
+/// How to type a client program in a shell: by its name if it is on the PATH, else by its path.
+pub fn client_beside(server: &Path, name: &str) -> String {
+    let beside = server.with_file_name(name);
+    match shlex::try_quote(&beside.to_string_lossy()) {
+        Ok(path) if which::which(name).is_err() && beside.is_file() => path.into_owned(),
+        _ => name.to_owned(),
+    }
+}
