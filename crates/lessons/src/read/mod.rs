@@ -4,6 +4,8 @@ mod lesson;
 mod redis_words;
 mod script;
 pub(crate) mod sql;
+#[cfg(test)]
+mod tests;
 mod time_limit;
 
 pub use lesson::{Lesson, Place};
