@@ -33,7 +33,11 @@ fn built_in_lessons(database: Database) -> Vec<Lesson> {
 
 fn play(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_locklab"));
-    command.arg("play").args(arguments).env_remove("LOCKLAB_POSTGRES_URL").env_remove("LOCKLAB_REDIS_URL");
+    command
+        .arg("play")
+        .args(arguments)
+        .env_remove("LOCKLAB_POSTGRES_URL")
+        .env_remove("LOCKLAB_REDIS_URL");
     command
 }
 
@@ -54,7 +58,9 @@ async fn the_postgres_lessons_give_their_recorded_values() {
 async fn the_innodb_lessons_and_other_scripts_give_their_recorded_values() {
     let (mut player, mut lessons) = (Player::new(None), built_in_lessons(Database::Mysql));
     assert!(lessons.len() >= 5);
-    lessons.push(lesson("mysql", r#"
+    lessons.push(lesson(
+        "mysql",
+        r#"
         A> SELECT 1.50, NULL, 'żółw 🐢', DATE '2020-01-31', x'ff00'; SELECT 1 FROM DUAL WHERE 0;
         → 1.50|null|żółw 🐢|2020-01-31|\xff00
         → no rows
@@ -67,7 +73,8 @@ async fn the_innodb_lessons_and_other_scripts_give_their_recorded_values() {
         → no rows
         B> DROP TABLE t;
         → waits, then done
-        A> COMMIT;"#));
+        A> COMMIT;"#,
+    ));
     for lesson in &lessons {
         assert_plays_as_recorded(&mut player, lesson).await;
     }
@@ -133,7 +140,10 @@ async fn a_users_scripts_are_played_or_refused_with_the_line() {
         assert_plays_as_recorded(&mut player, &lesson("postgres", script)).await;
     }
     let blocked = "A> SELECT pg_advisory_lock(1);\nB> SELECT pg_advisory_lock(1);";
-    assert_eq!(complaint(&mut player, "postgres", blocked).await, "my.md:3: the script ends while B is still blocked by A in this command");
+    assert_eq!(
+        complaint(&mut player, "postgres", blocked).await,
+        "my.md:3: the script ends while B is still blocked by A in this command"
+    );
     assert_eq!(
         complaint(&mut player, "postgres", &format!("{blocked}\nB redis> PING")).await,
         "my.md:4: B cannot send this: its command on line 3 is still blocked by A"
@@ -153,27 +163,43 @@ async fn a_script_stays_away_from_the_data_on_a_users_server() {
     let url_of = |options: sqlx::postgres::PgConnectOptions| options.to_url_lossy().to_string();
     let url = url_of(theirs.postgres());
     let mut admin = theirs.postgres().connect().await.unwrap();
-    admin.execute("CREATE TABLE orders AS SELECT 1 AS id; CREATE ROLE plain LOGIN PASSWORD 'secret'").await.unwrap();
+    admin
+        .execute("CREATE TABLE orders AS SELECT 1 AS id; CREATE ROLE plain LOGIN PASSWORD 'secret'")
+        .await
+        .unwrap();
     admin.execute("CREATE DATABASE shop").await.unwrap();
 
     let mut player = Player::new(Some(url.clone()));
-    let own_tables = lesson("postgres", "A> DROP TABLE public.orders;\n→ error 42P01\nA> CREATE SCHEMA s; CREATE TABLE orders (role text); UPDATE orders SET role = 'x';");
+    let own_tables = lesson(
+        "postgres",
+        "A> DROP TABLE public.orders;\n→ error 42P01\nA> CREATE SCHEMA s; CREATE TABLE orders (role text); UPDATE orders SET role = 'x';",
+    );
     assert_plays_as_recorded(&mut player, &own_tables).await;
-    for script in ["A> DROP DATABASE shop;", "A> RESET ROLE; ALTER ROLE plain NOLOGIN;", "A> SET ROLE NONE;"] {
+    for script in
+        ["A> DROP DATABASE shop;", "A> RESET ROLE; ALTER ROLE plain NOLOGIN;", "A> SET ROLE NONE;"]
+    {
         let complaint = complaint(&mut player, "postgres", script).await;
-        assert!(complaint.starts_with("my.md:2: ") && complaint.ends_with("without --postgres-url"), "{complaint}");
+        assert!(
+            complaint.starts_with("my.md:2: ") && complaint.ends_with("without --postgres-url"),
+            "{complaint}"
+        );
     }
     assert_eq!(lesson_databases(&mut admin).await, 1);
     drop(player);
     assert_eq!(lesson_databases(&mut admin).await, 0);
 
-    let mut player = Player::new(Some(url_of(theirs.postgres().username("plain").password("secret"))));
+    let mut player =
+        Player::new(Some(url_of(theirs.postgres().username("plain").password("secret"))));
     assert!(complaint(&mut player, "postgres", "A> SELECT 1;").await.contains("CREATEDB"));
     admin.execute("ALTER ROLE plain CREATEDB").await.unwrap();
     assert_plays_as_recorded(&mut player, &own_tables).await;
     drop(player);
 
-    let mut stepping = play(&["missing-row", "--step", "--postgres-url", &url]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut stepping = play(&["missing-row", "--step", "--postgres-url", &url])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     let _keyboard = stepping.stdin.take();
     while lesson_databases(&mut admin).await == 0 {
         assert!(stepping.try_wait().unwrap().is_none());
@@ -195,23 +221,45 @@ fn a_lesson_is_recorded_and_then_compared() {
 
     let output = play(&[file, "--record", "--json"]).output().unwrap();
     assert!(output.status.success(), "{}", stderr(&output));
-    let lines: Vec<Value> = serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect();
-    assert_eq!(lines[0], json!({"block": 1, "line": 4, "client": "A", "command": "BEGIN;", "waited": false, "rows": null, "error": null}));
+    let lines: Vec<Value> = serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect();
+    assert_eq!(
+        lines[0],
+        json!({"block": 1, "line": 4, "client": "A", "command": "BEGIN;", "waited": false, "rows": null, "error": null})
+    );
     assert_eq!(lines[1]["rows"], json!([["é", null]]));
     assert_eq!(lines[2]["error"], json!({"code": "22012", "message": "division by zero"}));
     let recorded = fs::read_to_string(&path).unwrap();
-    assert_eq!(recorded, text.replace("NULL;", "NULL;\r\n→ é|null").replace("0;", "0;\r\n→ error 22012"));
+    assert_eq!(
+        recorded,
+        text.replace("NULL;", "NULL;\r\n→ é|null").replace("0;", "0;\r\n→ error 22012")
+    );
 
     fs::write(&path, recorded.replace("→ é", "→ e")).unwrap();
     let output = play(&[file]).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
-    assert!(stderr(&output).contains("my lesson.md:5: A> SELECT 'é', NULL;\n  recorded: → e|null\n  played:   → é|null"), "{}", stderr(&output));
+    assert!(
+        stderr(&output).contains(
+            "my lesson.md:5: A> SELECT 'é', NULL;\n  recorded: → e|null\n  played:   → é|null"
+        ),
+        "{}",
+        stderr(&output)
+    );
 }
 
 #[test]
 fn the_lessons_are_listed_and_a_misspelt_name_suggests_one() {
     let list = String::from_utf8(play(&[]).output().unwrap().stdout).unwrap();
-    assert!(list.contains("missing-row") && list.contains("FOR UPDATE on a missing row locks nothing"), "{list}");
+    assert!(
+        list.contains("missing-row") && list.contains("FOR UPDATE on a missing row locks nothing"),
+        "{list}"
+    );
     let output = play(&["mising-row"]).output().unwrap();
-    assert!(!output.status.success() && stderr(&output).contains("missing-row"), "{}", stderr(&output));
+    assert!(
+        !output.status.success() && stderr(&output).contains("missing-row"),
+        "{}",
+        stderr(&output)
+    );
 }

@@ -69,7 +69,9 @@ fn rows_text(rows: &Rows) -> String {
     }
     let row_text = |row: &Vec<Option<String>>| match row.is_empty() {
         true => "no columns".to_owned(),
-        false => row.iter().map(|cell| cell.as_deref().map_or("null".to_owned(), cell_text)).join("|"),
+        false => {
+            row.iter().map(|cell| cell.as_deref().map_or("null".to_owned(), cell_text)).join("|")
+        }
     };
     rows.iter().map(row_text).join("; ")
 }
@@ -79,8 +81,7 @@ fn cell_text(text: &str) -> String {
     let is_ambiguous = ["", "null", "no rows", "no columns"].contains(&text)
         || ["\"", "error ", "deadlock (", "waits, "].iter().any(|start| text.starts_with(start))
         || text.contains(|c: char| c.is_control() || c == '|' || c == ';')
-        || text.trim() != text
-        || text == "done";
+        || text.trim() != text;
     match is_ambiguous {
         true => serde_json::Value::from(text).to_string(),
         false => text.to_owned(),

@@ -32,7 +32,9 @@ impl Lesson {
     /// `played` holds every command of the lesson, in order. A script with no recorded output at
     /// all is not compared.
     pub fn differences(&self, played: &[Played]) -> Vec<Difference<'_>> {
-        let is_recorded = |block: usize| self.scripts[block - 1].commands.iter().any(|command| !command.recorded.is_empty());
+        let is_recorded = |block: usize| {
+            self.scripts[block - 1].commands.iter().any(|command| !command.recorded.is_empty())
+        };
         let spaced = |(_, line): &(usize, String)| match line.strip_prefix(ARROW) {
             Some(rest) => format!("{ARROW} {}", rest.trim_start()),
             None => line.clone(),
@@ -40,8 +42,16 @@ impl Lesson {
         self.commands()
             .zip(played)
             .filter(|(_, played)| is_recorded(played.block))
-            .map(|(command, played)| Difference { command, recorded: command.recorded.iter().map(spaced).collect(), played: played.recording() })
+            .map(|(command, played)| Difference {
+                command,
+                recorded: command.recorded.iter().map(spaced).collect(),
+                played: played.recording(),
+            })
             .filter(|difference| difference.recorded != difference.played)
+            // A plain `done` goes without saying, but may be said.
+            .filter(|difference| {
+                !difference.played.is_empty() || difference.recorded != [format!("{ARROW} done")]
+            })
             .collect()
     }
 
@@ -58,12 +68,16 @@ impl Lesson {
             text.extend(played.recording().iter().flat_map(|line| [margin, line, ending]));
             changes.insert(command.last_line(), text);
         }
-        (1..).zip(&self.saved).map(|(line, saved)| changes.get(&line).unwrap_or(saved).as_str()).collect()
+        (1..)
+            .zip(&self.saved)
+            .map(|(line, saved)| changes.get(&line).unwrap_or(saved).as_str())
+            .collect()
     }
 
     /// Replaces the file that the lesson was read from, all at once or not at all.
     pub fn record(&self, played: &[Played], path: &Path) -> Result<()> {
-        replace(path, &self.saved.concat(), &self.recorded(played)).with_context(|| format!("cannot record into {}", path.display()))
+        replace(path, &self.saved.concat(), &self.recorded(played))
+            .with_context(|| format!("cannot record into {}", path.display()))
     }
 
     fn commands(&self) -> impl Iterator<Item = &Command> {

@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, future::BoxFuture};
-use itertools::Itertools;
 use tokio::sync::Mutex;
 
 use super::{Reply, pause::Paused, redis::RedisClient, sql_client::SqlClient, watch::Watch};
@@ -27,8 +26,13 @@ pub struct Cast {
 }
 
 impl Cast {
-    pub async fn connect(script: &Script, watch: Watch, node: Option<redis::Client>) -> Result<Self> {
-        let mut cast = Self { sql: BTreeMap::new(), redis: BTreeMap::new(), watch, redis_watch: None };
+    pub async fn connect(
+        script: &Script,
+        watch: Watch,
+        node: Option<redis::Client>,
+    ) -> Result<Self> {
+        let mut cast =
+            Self { sql: BTreeMap::new(), redis: BTreeMap::new(), watch, redis_watch: None };
         for name in script.clients() {
             let client = cast.watch.connect_client().await?;
             cast.sql.insert(name.to_owned(), (client.id, Arc::new(Mutex::new(client))));
@@ -49,7 +53,8 @@ impl Cast {
                 async move { client.send(&words).await }.boxed()
             }
             None => {
-                let (client, text) = (Arc::clone(&self.sql[&command.client].1), command.text.clone());
+                let (client, text) =
+                    (Arc::clone(&self.sql[&command.client].1), command.text.clone());
                 async move { client.lock().await.send(&text).await }.boxed()
             }
         }
@@ -61,9 +66,16 @@ impl Cast {
         let mut seen = Vec::new();
         for command in commands {
             seen.push(match self.redis_watch.as_mut().filter(|_| command.redis.is_some()) {
-                Some(watch) => watch.has_blocked(self.redis[&command.client].id).await?.then(Blocked::default),
+                Some(watch) => {
+                    watch.has_blocked(self.redis[&command.client].id).await?.then(Blocked::default)
+                }
                 None => waits.get(&self.sql[&command.client].0).map(|wait| Blocked {
-                    by: self.sql.iter().filter(|(_, (id, _))| wait.blockers.contains(id)).map(|(name, _)| name.clone()).collect_vec(),
+                    by: self
+                        .sql
+                        .iter()
+                        .filter(|(_, (id, _))| wait.blockers.contains(id))
+                        .map(|(name, _)| name.clone())
+                        .collect(),
                     is_fresh: wait.is_fresh,
                 }),
             });

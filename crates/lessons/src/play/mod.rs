@@ -25,7 +25,8 @@ struct Reply {
 impl Reply {
     /// A script may end a connection on purpose, so this is a result and not the player's failure.
     fn connection_lost() -> Self {
-        let error = Failure { code: "08006".to_owned(), message: "the connection is closed".to_owned() };
+        let error =
+            Failure { code: "08006".to_owned(), message: "the connection is closed".to_owned() };
         Self { result_sets: Vec::new(), error: Some(error) }
     }
 }

@@ -16,7 +16,8 @@ const BLOCKED: &str = "
     SELECT CAST(id AS SIGNED) FROM information_schema.processlist
     WHERE state = 'User lock' OR state LIKE 'Waiting for % lock'";
 
-const LEFT_OVER: &str = "SELECT CAST(id AS SIGNED) FROM information_schema.processlist WHERE db = 'lesson'";
+const LEFT_OVER: &str =
+    "SELECT CAST(id AS SIGNED) FROM information_schema.processlist WHERE db = 'lesson'";
 
 pub struct MysqlWatch {
     options: MySqlConnectOptions,
@@ -32,7 +33,9 @@ impl MysqlWatch {
             // It may have gone by itself meanwhile.
             connection.execute(AssertSqlSafe(format!("KILL {id}"))).await.ok();
         }
-        connection.execute("DROP DATABASE IF EXISTS lesson; CREATE DATABASE lesson CHARACTER SET utf8mb4").await?;
+        connection
+            .execute("DROP DATABASE IF EXISTS lesson; CREATE DATABASE lesson CHARACTER SET utf8mb4")
+            .await?;
         Ok(Self { options: server.database("lesson"), connection })
     }
 
@@ -40,7 +43,9 @@ impl MysqlWatch {
         let mut connection = self.options.connect().await?;
         // A presenter may talk for longer than the 50 s after which InnoDB ends a wait.
         connection.execute("SET innodb_lock_wait_timeout = 86400").await?;
-        let id = sqlx::query_scalar("SELECT CAST(connection_id() AS SIGNED)").fetch_one(&mut connection).await?;
+        let id = sqlx::query_scalar("SELECT CAST(connection_id() AS SIGNED)")
+            .fetch_one(&mut connection)
+            .await?;
         Ok(SqlClient::new(id, Link::Mysql(connection)))
     }
 

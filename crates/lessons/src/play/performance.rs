@@ -46,7 +46,14 @@ pub struct Performance<'a> {
 
 impl<'a> Performance<'a> {
     pub(super) fn new(script: &'a Script, cast: Cast, on_users_server: bool) -> Self {
-        Self { script, cast, on_users_server, played: Vec::new(), unanswered: BTreeMap::new(), replies: JoinSet::new() }
+        Self {
+            script,
+            cast,
+            on_users_server,
+            played: Vec::new(),
+            unanswered: BTreeMap::new(),
+            replies: JoinSet::new(),
+        }
     }
 
     /// The command that the next step sends.
@@ -62,7 +69,9 @@ impl<'a> Performance<'a> {
         let Some(command) = self.upcoming() else { return Ok(None) };
         let waiters: Vec<usize> = self.unanswered.keys().copied().collect();
         let later_waiters = waiters.iter().skip(1).filter(|_| !self.on_users_server);
-        let mut paused: BTreeMap<_, _> = later_waiters.map(|&index| (index, self.cast.pause(&self.script.commands[index]))).collect();
+        let mut paused: BTreeMap<_, _> = later_waiters
+            .map(|&index| (index, self.cast.pause(&self.script.commands[index])))
+            .collect();
         let index = self.send(command);
         loop {
             self.settle(&Vec::from_iter(paused.keys().copied())).await?;
@@ -75,8 +84,14 @@ impl<'a> Performance<'a> {
         }
         self.sit_out_time_outs().await?;
 
-        let answered = |index: usize| (!self.unanswered.contains_key(&index)).then(|| self.played[index].clone());
-        Ok(Some(Step { played: answered(index), waits_for: self.blockers(index).to_vec(), resumed: waiters.into_iter().filter_map(answered).collect() }))
+        let answered = |index: usize| {
+            (!self.unanswered.contains_key(&index)).then(|| self.played[index].clone())
+        };
+        Ok(Some(Step {
+            played: answered(index),
+            waits_for: self.blockers(index).to_vec(),
+            resumed: waiters.into_iter().filter_map(answered).collect(),
+        }))
     }
 
     /// Plays what is left, and gives every command's result in the script's order.
@@ -109,16 +124,20 @@ impl<'a> Performance<'a> {
         let mut deadline = Instant::now() + MAX_RUNNING;
         let mut last_look = Vec::new();
         loop {
-            let watched: Vec<usize> = self.unanswered.keys().copied().filter(|index| !paused.contains(index)).collect();
+            let watched: Vec<usize> =
+                self.unanswered.keys().copied().filter(|index| !paused.contains(index)).collect();
             let Some(&latest) = watched.last() else { return Ok(()) };
             if self.receive(self.cast.interval()).await? {
                 deadline = Instant::now() + MAX_RUNNING;
                 continue;
             }
-            let commands = Vec::from_iter(watched.iter().map(|&index| &self.script.commands[index]));
+            let commands =
+                Vec::from_iter(watched.iter().map(|&index| &self.script.commands[index]));
             let look = Vec::from_iter(watched.into_iter().zip(self.cast.look(&commands).await?));
             self.unanswered.extend(look.clone());
-            let moving = look.iter().find(|(_, blocked)| blocked.as_ref().is_none_or(|blocked| blocked.is_fresh));
+            let moving = look
+                .iter()
+                .find(|(_, blocked)| blocked.as_ref().is_none_or(|blocked| blocked.is_fresh));
             if moving.is_none() && look == last_look && !self.has_cycle(paused) {
                 return Ok(());
             }
@@ -132,9 +151,14 @@ impl<'a> Performance<'a> {
 
     /// Strikes out whoever waits for nobody left; those who remain wait for each other.
     fn has_cycle(&self, paused: &[usize]) -> bool {
-        let mut left: Vec<usize> = self.unanswered.keys().copied().filter(|index| !paused.contains(index)).collect();
-        let waits_for = |waiter: usize, other: usize| self.blockers(waiter).contains(&self.played[other].client);
-        while let Some(free) = left.iter().position(|&waiter| !left.iter().any(|&other| waits_for(waiter, other))) {
+        let mut left: Vec<usize> =
+            self.unanswered.keys().copied().filter(|index| !paused.contains(index)).collect();
+        let waits_for = |waiter: usize, other: usize| {
+            self.blockers(waiter).contains(&self.played[other].client)
+        };
+        while let Some(free) =
+            left.iter().position(|&waiter| !left.iter().any(|&other| waits_for(waiter, other)))
+        {
             left.remove(free);
         }
         !left.is_empty()
@@ -142,17 +166,22 @@ impl<'a> Performance<'a> {
 
     /// Takes in one reply, if one comes in time.
     async fn receive(&mut self, patience: Duration) -> Result<bool> {
-        let Ok(Some(joined)) = timeout(patience, self.replies.join_next()).await else { return Ok(false) };
+        let Ok(Some(joined)) = timeout(patience, self.replies.join_next()).await else {
+            return Ok(false);
+        };
         let (index, reply) = joined?;
         let place = &self.script.commands[index].place;
         let Reply { mut result_sets, error } = reply.map_err(|cause| place.error(cause))?;
-        if let Some(Failure { message, .. }) = error.as_ref().filter(|error| self.on_users_server && error.code == "42501") {
+        if let Some(Failure { message, .. }) =
+            error.as_ref().filter(|error| self.on_users_server && error.code == "42501")
+        {
             return Err(place.error(format!("{message}. On your server a script has rights in its own database only: play it without --postgres-url")));
         }
         // A short time-out can end a wait before the player has settled on it.
         let was_seen_blocked = self.unanswered.remove(&index).flatten().is_some();
         let timed_out = error.as_ref().is_some_and(|error| {
-            error.code == "55P03" && error.message.contains("timeout") || was_seen_blocked && !error.is_deadlock()
+            error.code == "55P03" && error.message.contains("timeout")
+                || was_seen_blocked && !error.is_deadlock()
         });
         let played = &mut self.played[index];
         played.waited |= timed_out;
@@ -166,11 +195,15 @@ impl<'a> Performance<'a> {
     async fn sit_out_time_outs(&mut self) -> Result<()> {
         for index in Vec::from_iter(self.unanswered.keys().copied()) {
             let limit = self.time_limit(index);
-            if !self.in_the_way().contains(&index) && limit.is_none_or(|limit| limit >= SHORT_TIME_OUT) {
+            if !self.in_the_way().contains(&index)
+                && limit.is_none_or(|limit| limit >= SHORT_TIME_OUT)
+            {
                 continue;
             }
             let deadline = Instant::now() + limit.unwrap_or_default() + GRACE;
-            while self.unanswered.contains_key(&index) && self.receive(deadline - Instant::now()).await? {
+            while self.unanswered.contains_key(&index)
+                && self.receive(deadline - Instant::now()).await?
+            {
                 self.settle(&[]).await?;
             }
         }
@@ -181,14 +214,18 @@ impl<'a> Performance<'a> {
     fn time_limit(&self, index: usize) -> Option<Duration> {
         let blocked = &self.script.commands[index];
         let earlier = self.script.commands[..index].iter().rev();
-        let settings = earlier.filter(|command| command.client == blocked.client && command.redis.is_none() && blocked.redis.is_none());
+        let settings = earlier.filter(|command| {
+            command.client == blocked.client && command.redis.is_none() && blocked.redis.is_none()
+        });
         let limit = [blocked].into_iter().chain(settings).find_map(|command| command.time_limit)?;
         (!limit.is_zero() && limit <= MAX_RUNNING).then_some(limit)
     }
 
     /// The blocked commands that must end before the script can go on, or end.
     fn in_the_way(&self) -> Vec<usize> {
-        let is_needed = |index: &usize| self.upcoming().is_none_or(|next| next.client == self.played[*index].client);
+        let is_needed = |index: &usize| {
+            self.upcoming().is_none_or(|next| next.client == self.played[*index].client)
+        };
         self.unanswered.keys().copied().filter(is_needed).collect()
     }
 
@@ -203,8 +240,13 @@ impl<'a> Performance<'a> {
             blockers => format!(" by {}", blockers.join(" and ")),
         };
         match self.upcoming() {
-            Some(next) => next.place.error(format!("{client} cannot send this: its command on line {} is still blocked{by}", place.line)),
-            None => place.error(format!("the script ends while {client} is still blocked{by} in this command")),
+            Some(next) => next.place.error(format!(
+                "{client} cannot send this: its command on line {} is still blocked{by}",
+                place.line
+            )),
+            None => place.error(format!(
+                "the script ends while {client} is still blocked{by} in this command"
+            )),
         }
     }
 }

@@ -22,7 +22,12 @@ impl Player {
     /// With no URL, PostgreSQL is the lab's own. Redis always is: a script's keys are sent as typed,
     /// so no prefix could keep them apart from a user's.
     pub fn new(postgres_url: Option<String>) -> Self {
-        Self { choice: Choice { postgres_url, redis_urls: Vec::new() }, database: None, servers: None, mysql: None }
+        Self {
+            choice: Choice { postgres_url, redis_urls: Vec::new() },
+            database: None,
+            servers: None,
+            mysql: None,
+        }
     }
 
     /// Every command of every script, in order.
@@ -41,11 +46,15 @@ impl Player {
 
     /// For playing a command at a time.
     pub async fn begin<'a>(&'a mut self, script: &'a Script) -> Result<Performance<'a>> {
-        let on_users_server = script.database == Database::Postgres && self.choice.postgres_url.is_some();
+        let on_users_server =
+            script.database == Database::Postgres && self.choice.postgres_url.is_some();
         if on_users_server {
             refuse_changes_of_role(script)?;
         }
-        let cast = self.cast(script).await.with_context(|| format!("{}: cannot play this script", script.place))?;
+        let cast = self
+            .cast(script)
+            .await
+            .with_context(|| format!("{}: cannot play this script", script.place))?;
         Ok(Performance::new(script, cast, on_users_server))
     }
 
@@ -58,7 +67,9 @@ impl Player {
             Database::Postgres => {
                 let servers = self.servers(0).await?;
                 let (server, on_users_server) = (servers.postgres(), !servers.owns_postgres());
-                let database = self.database.get_or_insert_with(|| LessonDatabase::new(server, on_users_server));
+                let database = self
+                    .database
+                    .get_or_insert_with(|| LessonDatabase::new(server, on_users_server));
                 Watch::Postgres(database.emptied().await?)
             }
             Database::Mysql => {
@@ -73,21 +84,28 @@ impl Player {
     }
 
     async fn servers(&mut self, redis_nodes: usize) -> Result<&Servers> {
-        let servers = match self.servers.take().filter(|servers| servers.redis().len() >= redis_nodes) {
-            Some(servers) => servers,
-            None => {
-                self.database = None;
-                Servers::start(&self.choice, redis_nodes).await?
-            }
-        };
+        let servers =
+            match self.servers.take().filter(|servers| servers.redis().len() >= redis_nodes) {
+                Some(servers) => servers,
+                None => {
+                    self.database = None;
+                    Servers::start(&self.choice, redis_nodes).await?
+                }
+            };
         Ok(self.servers.insert(servers))
     }
 }
 
 /// On a user's server it is the script's role that keeps it inside its own database.
 fn refuse_changes_of_role(script: &Script) -> Result<()> {
-    match script.commands.iter().find(|command| command.redis.is_none() && changes_role(&command.text)) {
-        Some(command) => Err(command.place.error("on your server a script may not change its role: play it without --postgres-url")),
+    match script
+        .commands
+        .iter()
+        .find(|command| command.redis.is_none() && changes_role(&command.text))
+    {
+        Some(command) => Err(command.place.error(
+            "on your server a script may not change its role: play it without --postgres-url",
+        )),
         None => Ok(()),
     }
 }
@@ -108,8 +126,12 @@ fn changes_role(text: &str) -> bool {
             Token::Mark(_) | Token::Unclosed => {}
         }
         match words.iter().rev().map(String::as_str).next_tuple() {
-            Some(("role", "set") ) => !in_update,
-            Some(("role", "local" | "session" | "set_config") | ("authorization", "session") | ("session_authorization", _)) => true,
+            Some(("role", "set")) => !in_update,
+            Some(
+                ("role", "local" | "session" | "set_config")
+                | ("authorization", "session")
+                | ("session_authorization", _),
+            ) => true,
             _ => false,
         }
     })

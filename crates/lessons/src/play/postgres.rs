@@ -49,11 +49,16 @@ impl LessonDatabase {
     pub async fn emptied(&mut self) -> Result<PostgresWatch> {
         let name = &self.name;
         let mut admin = self.server.connect().await?;
-        let may_create: bool = sqlx::query_scalar("SELECT rolsuper OR rolcreatedb FROM pg_roles WHERE rolname = current_user")
-            .persistent(false)
-            .fetch_one(&mut admin)
-            .await?;
-        ensure!(may_create, "a script needs an empty database of its own, and your role may not create one: grant it CREATEDB, or play without --postgres-url");
+        let may_create: bool = sqlx::query_scalar(
+            "SELECT rolsuper OR rolcreatedb FROM pg_roles WHERE rolname = current_user",
+        )
+        .persistent(false)
+        .fetch_one(&mut admin)
+        .await?;
+        ensure!(
+            may_create,
+            "a script needs an empty database of its own, and your role may not create one: grant it CREATEDB, or play without --postgres-url"
+        );
         self.may_exist = true;
         run(&mut admin, format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")).await?;
         run(&mut admin, format!("CREATE DATABASE {name} TEMPLATE template0")).await?;
@@ -62,7 +67,9 @@ impl LessonDatabase {
         if self.on_users_server {
             run(&mut admin, format!("GRANT ALL ON DATABASE {name} TO {CONFINED_ROLE}")).await?;
         } else {
-            for drop_role in sqlx::query_scalar(ROLES_OF_EARLIER_SCRIPTS).fetch_all(&mut admin).await? {
+            for drop_role in
+                sqlx::query_scalar(ROLES_OF_EARLIER_SCRIPTS).fetch_all(&mut admin).await?
+            {
                 run(&mut admin, drop_role).await?;
             }
         }
@@ -72,7 +79,12 @@ impl LessonDatabase {
             options = options.options([("role", CONFINED_ROLE)]);
         }
         let connection = options.connect().await.context("cannot connect to the script's database; a pooler such as PgBouncer cannot play a lesson")?;
-        Ok(PostgresWatch { options, connection, clients: HashSet::new(), confined: self.on_users_server })
+        Ok(PostgresWatch {
+            options,
+            connection,
+            clients: HashSet::new(),
+            confined: self.on_users_server,
+        })
     }
 }
 
@@ -87,8 +99,11 @@ impl Drop for LessonDatabase {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
                 let mut admin = server.connect().await?;
                 // A CREATE that was interrupted here runs on there, and would finish after the DROP.
-                let creating = format!("FROM pg_stat_activity WHERE starts_with(query, 'CREATE DATABASE {name} ')");
-                run(&mut admin, format!("SELECT pg_terminate_backend(pid, 5000) {creating}")).await?;
+                let creating = format!(
+                    "FROM pg_stat_activity WHERE starts_with(query, 'CREATE DATABASE {name} ')"
+                );
+                run(&mut admin, format!("SELECT pg_terminate_backend(pid, 5000) {creating}"))
+                    .await?;
                 run(&mut admin, format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")).await
             })
         };
@@ -114,7 +129,10 @@ impl PostgresWatch {
     pub async fn connect_client(&mut self) -> Result<SqlClient> {
         let mut connection = self.options.connect().await?;
         let (pid, role): (i32, String) =
-            sqlx::query_as("SELECT pg_backend_pid(), current_user::text").persistent(false).fetch_one(&mut connection).await?;
+            sqlx::query_as("SELECT pg_backend_pid(), current_user::text")
+                .persistent(false)
+                .fetch_one(&mut connection)
+                .await?;
         ensure!(
             self.clients.insert(pid) && (!self.confined || role == CONFINED_ROLE),
             "each client needs a connection of its own, which a pooler such as PgBouncer does not give: connect to PostgreSQL itself"
@@ -125,7 +143,11 @@ impl PostgresWatch {
     /// Waiting for anyone but a client, such as autovacuum, is mere slowness.
     pub async fn waits(&mut self) -> Result<Waits> {
         let clients = Vec::from_iter(self.clients.iter().copied());
-        let waits: Vec<(i64, Vec<i64>, bool)> = sqlx::query_as(WAITS).bind(clients).fetch_all(&mut self.connection).await?;
-        Ok(waits.into_iter().map(|(id, blockers, is_fresh)| (id, Wait { blockers, is_fresh })).collect())
+        let waits: Vec<(i64, Vec<i64>, bool)> =
+            sqlx::query_as(WAITS).bind(clients).fetch_all(&mut self.connection).await?;
+        Ok(waits
+            .into_iter()
+            .map(|(id, blockers, is_fresh)| (id, Wait { blockers, is_fresh }))
+            .collect())
     }
 }

@@ -15,7 +15,8 @@ pub struct RedisClient {
 
 impl RedisClient {
     pub async fn connect(node: &Client) -> Result<Self> {
-        let patient = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let patient =
+            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let mut connection = node.get_multiplexed_async_connection_with_config(&patient).await?;
         let id = redis::cmd("CLIENT").arg("ID").query_async(&mut connection).await?;
         Ok(Self { id, connection })
@@ -34,7 +35,10 @@ impl RedisClient {
         }
         Ok(match self.connection.send_packed_command(&command).await {
             Ok(Value::ServerError(error)) => {
-                let failure = Failure { code: error.code().to_owned(), message: error.details().unwrap_or_default().to_owned() };
+                let failure = Failure {
+                    code: error.code().to_owned(),
+                    message: error.details().unwrap_or_default().to_owned(),
+                };
                 Reply { result_sets: Vec::new(), error: Some(failure) }
             }
             Ok(value) => Reply { result_sets: vec![vec![vec![cell(&value)]]], error: None },
@@ -45,8 +49,16 @@ impl RedisClient {
 
     /// Whether the node has parked that connection, as it does in a BLPOP.
     pub async fn has_blocked(&mut self, id: i64) -> Result<bool> {
-        let client: String = redis::cmd("CLIENT").arg("LIST").arg("ID").arg(id).query_async(&mut self.connection).await?;
-        Ok(client.split(' ').filter_map(|field| field.strip_prefix("flags=")).any(|flags| flags.contains('b')))
+        let client: String = redis::cmd("CLIENT")
+            .arg("LIST")
+            .arg("ID")
+            .arg(id)
+            .query_async(&mut self.connection)
+            .await?;
+        Ok(client
+            .split(' ')
+            .filter_map(|field| field.strip_prefix("flags="))
+            .any(|flags| flags.contains('b')))
     }
 }
 
@@ -67,7 +79,9 @@ fn json(value: &Value) -> serde_json::Value {
         Value::SimpleString(text) => text.as_str().into(),
         Value::BulkString(bytes) => text_of(bytes).into(),
         Value::Array(values) => values.iter().map(json).collect(),
-        Value::ServerError(error) => format!("{} {}", error.code(), error.details().unwrap_or_default()).into(),
+        Value::ServerError(error) => {
+            format!("{} {}", error.code(), error.details().unwrap_or_default()).into()
+        }
         other => format!("{other:?}").into(),
     }
 }

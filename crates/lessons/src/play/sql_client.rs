@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 use futures::{StreamExt, stream::BoxStream};
-use sqlx::{AssertSqlSafe, ColumnIndex, Connection, Decode, Either, Executor, MySqlConnection, PgConnection, Row};
+use sqlx::{
+    AssertSqlSafe, ColumnIndex, Connection, Decode, Either, Executor, MySqlConnection,
+    PgConnection, Row,
+};
 
 use super::{Reply, text_of};
 use crate::{Database, Failure, Rows, read::sql};
@@ -42,7 +45,9 @@ impl SqlClient {
                 }
                 (Database::Postgres, reply)
             }
-            Link::Mysql(connection) => (Database::Mysql, receive(connection.fetch_many(query)).await?),
+            Link::Mysql(connection) => {
+                (Database::Mysql, receive(connection.fetch_many(query)).await?)
+            }
         };
         self.keep_result_sets(&mut reply.result_sets, text, database);
         Ok(reply)
@@ -59,20 +64,26 @@ impl SqlClient {
                 from_procedures -= 1;
                 return true;
             }
-            let asks_for_rows = statements.next().is_some_and(|statement| match statement.word(0) {
-                "prepare" => {
-                    self.prepared.insert(statement.word(1).to_owned(), statement.asks_for_rows(database));
-                    false
-                }
-                "execute" => self.prepared.get(statement.word(1)) == Some(&true),
-                _ => statement.asks_for_rows(database),
-            });
+            let asks_for_rows =
+                statements.next().is_some_and(|statement| match statement.word(0) {
+                    "prepare" => {
+                        self.prepared.insert(
+                            statement.word(1).to_owned(),
+                            statement.asks_for_rows(database),
+                        );
+                        false
+                    }
+                    "execute" => self.prepared.get(statement.word(1)) == Some(&true),
+                    _ => statement.asks_for_rows(database),
+                });
             asks_for_rows || !rows.is_empty()
         });
     }
 }
 
-async fn receive<Done, R: Row>(mut stream: BoxStream<'_, sqlx::Result<Either<Done, R>>>) -> Result<Reply>
+async fn receive<Done, R: Row>(
+    mut stream: BoxStream<'_, sqlx::Result<Either<Done, R>>>,
+) -> Result<Reply>
 where
     usize: ColumnIndex<R>,
     for<'r> &'r [u8]: Decode<'r, R::Database>,

@@ -53,13 +53,17 @@ impl Lesson {
         for fence in fences(&markdown) {
             let place = Place { file: file.into(), line: fence.line };
             if !fence.is_closed() {
-                return Err(place.error(format!("this block is never closed: end it with {}", fence.marker())));
+                return Err(place
+                    .error(format!("this block is never closed: end it with {}", fence.marker())));
             }
             if let Some(database) = Database::tagged(&fence.tag) {
                 scripts.push(Script::parse(place, scripts.len() + 1, database, &fence.body)?);
             }
         }
-        ensure!(!scripts.is_empty(), "{file}: no script here: a script is a fenced block tagged `postgres` or `mysql`");
+        ensure!(
+            !scripts.is_empty(),
+            "{file}: no script here: a script is a fenced block tagged `postgres` or `mysql`"
+        );
         Ok(Self { scripts, saved })
     }
 
@@ -70,7 +74,8 @@ impl Lesson {
 
     /// The text before each script, and then the text after the last.
     pub fn prose(&self) -> Vec<String> {
-        let scripts = self.scripts.iter().flat_map(|script| [script.place.line - 1, script.last_line]);
+        let scripts =
+            self.scripts.iter().flat_map(|script| [script.place.line - 1, script.last_line]);
         let cuts = [0].into_iter().chain(scripts).chain([self.saved.len()]);
         cuts.tuples()
             .map(|(from, to)| self.saved[from..to].iter().map(|line| clean(line)).join("\n"))
@@ -115,7 +120,12 @@ fn fences(markdown: &str) -> Vec<Fence<'_>> {
             (Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(tag))), _) => {
                 line += markdown[counted..start].matches('\n').count();
                 counted = start;
-                open = Some(Fence { line, tag: tag.into_string(), body: String::new(), source: &markdown[start..end] });
+                open = Some(Fence {
+                    line,
+                    tag: tag.into_string(),
+                    body: String::new(),
+                    source: &markdown[start..end],
+                });
             }
             (Event::Text(text), Some(fence)) => fence.body.push_str(&text),
             (Event::End(TagEnd::CodeBlock), _) => fences.extend(open.take()),

@@ -15,7 +15,10 @@ pub fn split(line: &str) -> Result<Vec<Vec<u8>>> {
         rest = after.trim_ascii_start();
     }
     let name = String::from_utf8_lossy(words.first().context("the Redis command is missing")?);
-    ensure!(!STREAMING.contains(&name.to_lowercase().as_str()), "{name} has no single reply, so a script cannot play it");
+    ensure!(
+        !STREAMING.contains(&name.to_lowercase().as_str()),
+        "{name} has no single reply, so a script cannot play it"
+    );
     Ok(words)
 }
 
@@ -31,10 +34,15 @@ fn first_word(mut rest: &[u8]) -> Result<(Vec<u8>, &[u8])> {
                 (None, 1)
             }
             (Some(opening), [closing, after @ ..]) if *closing == opening => {
-                ensure!(after.first().is_none_or(u8::is_ascii_whitespace), "a closing quote in a Redis command must be followed by a space");
+                ensure!(
+                    after.first().is_none_or(u8::is_ascii_whitespace),
+                    "a closing quote in a Redis command must be followed by a space"
+                );
                 return Ok((word, after));
             }
-            (Some(b'"'), [b'\\', b'x', high, low, ..]) if hex(*high, *low).is_some() => (hex(*high, *low), 4),
+            (Some(b'"'), [b'\\', b'x', high, low, ..]) if hex(*high, *low).is_some() => {
+                (hex(*high, *low), 4)
+            }
             (Some(b'"'), [b'\\', escaped, ..]) => (Some(unescape(*escaped)), 2),
             (Some(b'\''), [b'\\', b'\'', ..]) => (Some(b'\''), 2),
             (_, [byte, ..]) => (Some(*byte), 1),

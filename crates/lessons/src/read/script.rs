@@ -63,7 +63,12 @@ impl Command {
 }
 
 impl Script {
-    pub(super) fn parse(place: Place, block: usize, database: Database, body: &str) -> Result<Self> {
+    pub(super) fn parse(
+        place: Place,
+        block: usize,
+        database: Database,
+        body: &str,
+    ) -> Result<Self> {
         let lines: Vec<&str> = body.lines().collect();
         let mut commands: Vec<Command> = Vec::new();
         let mut next = 0;
@@ -86,11 +91,14 @@ impl Script {
                 _ => return Err(here.error("this line belongs to no command: a command starts with `NAME> ` and runs to the first line that ends in `;`")),
             }
         }
-        let script = Self { block, database, commands, last_line: place.line + lines.len() + 1, place };
+        let script =
+            Self { block, database, commands, last_line: place.line + lines.len() + 1, place };
         match script.clients().count() {
             0 => Err(script.place.error("this script has no command, such as `A> SELECT 1;`")),
             1..=MAX_CLIENTS => Ok(script),
-            _ => Err(script.place.error(format!("a script may have {MAX_CLIENTS} clients at most"))),
+            _ => {
+                Err(script.place.error(format!("a script may have {MAX_CLIENTS} clients at most")))
+            }
         }
     }
 
@@ -112,13 +120,17 @@ struct Prompt<'a> {
 impl<'a> Prompt<'a> {
     fn of(line: &'a str) -> Option<Self> {
         let is_name = |word: &str| {
-            word.split(['-', '_', '.']).all(|part| !part.is_empty() && part.chars().all(char::is_alphanumeric))
+            word.split(['-', '_', '.'])
+                .all(|part| !part.is_empty() && part.chars().all(char::is_alphanumeric))
         };
         let (names, rest) = line.split_once('>')?;
         let mut names = names.split_whitespace();
         let (client, server) = (names.next()?, names.next());
-        (is_name(client) && server.is_none_or(is_name) && names.next().is_none())
-            .then_some(Self { client, server, rest: rest.trim() })
+        (is_name(client) && server.is_none_or(is_name) && names.next().is_none()).then_some(Self {
+            client,
+            server,
+            rest: rest.trim(),
+        })
     }
 
     fn is_redis(&self) -> bool {
@@ -132,14 +144,24 @@ impl<'a> Prompt<'a> {
             let limit = time_limit::of_redis(&words);
             (self.rest.to_owned(), Some(words), limit)
         } else if let Some(server) = self.server {
-            return Err(place.error(format!("`{0} {server}>` is no prompt: write `{0}>` or `{0} redis>`", self.client)));
+            return Err(place.error(format!(
+                "`{0} {server}>` is no prompt: write `{0}>` or `{0} redis>`",
+                self.client
+            )));
         } else {
             let missing = || place.error(format!("{}'s command is missing its `;`", self.client));
             let text = whole_sql(self.rest, database, lines).ok_or_else(missing)?;
             let limit = time_limit::of_sql(&text, database);
             (text, None, limit)
         };
-        Ok(Command { place, client: self.client.to_owned(), text, redis, time_limit, recorded: Vec::new() })
+        Ok(Command {
+            place,
+            client: self.client.to_owned(),
+            text,
+            redis,
+            time_limit,
+            recorded: Vec::new(),
+        })
     }
 }
 
@@ -170,7 +192,9 @@ fn ends_sql(line: &str, first_line: &str) -> bool {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let is_command = |prompt: Prompt| {
         let spelt_tight = line.trim_start().starts_with(&format!("{}>", prompt.client));
-        prompt.is_redis() || spelt_tight && prompt.rest.starts_with(|c: char| c.is_alphabetic() || c == '(')
+        prompt.is_redis()
+            || spelt_tight && prompt.rest.starts_with(|c: char| c.is_alphabetic() || c == '(')
     };
-    line.trim_start().starts_with(ARROW) || indent(line) <= indent(first_line) && Prompt::of(line).is_some_and(is_command)
+    line.trim_start().starts_with(ARROW)
+        || indent(line) <= indent(first_line) && Prompt::of(line).is_some_and(is_command)
 }

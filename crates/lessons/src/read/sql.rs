@@ -18,7 +18,10 @@ pub fn tokens(sql: &str, database: Database) -> Vec<Token<'_>> {
     let mut tokens = Vec::new();
     let mut rest = sql.trim_start();
     while let Some(first) = rest.chars().next() {
-        let after = if rest.starts_with("--") && (!mysql || rest[2..].starts_with(char::is_whitespace)) || mysql && first == '#' {
+        let after = if rest.starts_with("--")
+            && (!mysql || rest[2..].starts_with(char::is_whitespace))
+            || mysql && first == '#'
+        {
             Some(rest.split_once('\n').map_or("", |(_, after)| after))
         } else if rest.starts_with("/*") {
             rest[2..].split_once("*/").map(|(_, after)| after)
@@ -28,7 +31,8 @@ pub fn tokens(sql: &str, database: Database) -> Vec<Token<'_>> {
                 after
             })
         } else if is_word(first) {
-            let (word, after) = rest.split_at(rest.find(|c| !is_word(c) && c != '$' && c != '.').unwrap_or(rest.len()));
+            let (word, after) = rest
+                .split_at(rest.find(|c| !is_word(c) && c != '$' && c != '.').unwrap_or(rest.len()));
             tokens.push(Token::Word(word.to_lowercase()));
             Some(after)
         } else {
@@ -111,7 +115,9 @@ impl Outline<'_> {
         let has = |wanted| self.words().any(|word| word == wanted);
         match (self.word(0), self.0.last()) {
             ("prepare", Some(Token::Quoted(sql))) if database == Database::Mysql => {
-                outlines(&format!("{sql};"), database).iter().any(|prepared| prepared.asks_for_rows(database))
+                outlines(&format!("{sql};"), database)
+                    .iter()
+                    .any(|prepared| prepared.asks_for_rows(database))
             }
             ("show" | "fetch" | "explain" | "describe" | "desc", _) => true,
             ("select" | "values" | "table", _) => !has("into"),

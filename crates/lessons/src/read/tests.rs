@@ -7,7 +7,12 @@ fn script(body: &str) -> String {
 
 fn texts(markdown: &str) -> Vec<String> {
     let lesson = Lesson::parse("my.md", markdown).unwrap();
-    lesson.scripts.iter().flat_map(|script| &script.commands).map(|command| format!("{} {}", command.prompt(), command.text)).collect()
+    lesson
+        .scripts
+        .iter()
+        .flat_map(|script| &script.commands)
+        .map(|command| format!("{} {}", command.prompt(), command.text))
+        .collect()
 }
 
 /// As though every command had answered with this one cell.
@@ -43,7 +48,13 @@ fn a_command_runs_to_the_line_that_ends_it() {
 #[test]
 fn what_editors_add_changes_nothing() {
     let clean = "```postgres\nA> SELECT\n  1;\n→ 1\nA redis> GET door\n```\n";
-    for saved in [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.replace('\n', " \t\n"), clean.replace("postgres", "Postgres"), clean.trim_end().to_owned()] {
+    for saved in [
+        format!("\u{feff}{clean}"),
+        clean.replace('\n', "\r\n"),
+        clean.replace('\n', " \t\n"),
+        clean.replace("postgres", "Postgres"),
+        clean.trim_end().to_owned(),
+    ] {
         assert_eq!(texts(&saved), texts(clean), "{saved:?}");
     }
 }
@@ -60,8 +71,14 @@ fn a_mistake_is_given_with_its_line() {
         (script("A redis> SUBSCRIBE news"), "my.md:4: SUBSCRIBE has no single reply"),
         (script(""), "my.md:3: this script has no command"),
         ("\n```postgres\nA> BEGIN;\n".to_owned(), "my.md:2: this block is never closed"),
-        (format!("```postgres\nA> BEGIN;\n{}", script("A> BEGIN;")), "my.md:1: this block is never closed"),
-        ("```postgres\nA> BEGIN;\nProse.\n```\nplain\n```\n".to_owned(), "my.md:6: this block is never closed"),
+        (
+            format!("```postgres\nA> BEGIN;\n{}", script("A> BEGIN;")),
+            "my.md:1: this block is never closed",
+        ),
+        (
+            "```postgres\nA> BEGIN;\nProse.\n```\nplain\n```\n".to_owned(),
+            "my.md:6: this block is never closed",
+        ),
         ("```sql\nSELECT 1;\n```".to_owned(), "my.md: no script here"),
     ] {
         let error = Lesson::parse("my.md", &markdown).unwrap_err().to_string();
@@ -82,12 +99,27 @@ fn recording_changes_only_the_output() {
 
 #[test]
 fn different_cells_are_never_recorded_alike() {
-    let cells = [None, Some("null"), Some(""), Some(" "), Some("\"\""), Some("no rows"), Some("a;"), Some("a\n```\nB> b;"), Some("a\u{a0}"), Some("a")];
+    let cells = [
+        None,
+        Some("null"),
+        Some(""),
+        Some(" "),
+        Some("\"\""),
+        Some("no rows"),
+        Some("a;"),
+        Some("a\n```\nB> b;"),
+        Some("a\u{a0}"),
+        Some("a"),
+    ];
     let bare = Lesson::parse("my.md", &script("A> SELECT 1;")).unwrap();
     for recorded in cells {
         let lesson = Lesson::parse("my.md", &bare.recorded(&answered(&bare, recorded))).unwrap();
         for played in cells {
-            assert_eq!(lesson.differences(&answered(&lesson, played)).is_empty(), played == recorded, "{recorded:?} {played:?}");
+            assert_eq!(
+                lesson.differences(&answered(&lesson, played)).is_empty(),
+                played == recorded,
+                "{recorded:?} {played:?}"
+            );
         }
     }
 }
@@ -110,6 +142,10 @@ fn only_some_statements_ask_for_rows() {
         ("CREATE TABLE t AS SELECT 1;", false),
     ] {
         let outlines = sql::outlines(statement, Database::Postgres);
-        assert_eq!(Vec::from_iter(outlines.iter().map(|it| it.asks_for_rows(Database::Postgres))), [asks], "{statement}");
+        assert_eq!(
+            Vec::from_iter(outlines.iter().map(|it| it.asks_for_rows(Database::Postgres))),
+            [asks],
+            "{statement}"
+        );
     }
 }

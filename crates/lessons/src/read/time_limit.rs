@@ -21,8 +21,12 @@ pub fn of_sql(sql: &str, database: Database) -> Option<Duration> {
         .collect();
     words.iter().enumerate().rev().find_map(|(at, word)| {
         let (distance, unit) = match word.rsplit('.').next()? {
-            "lock_timeout" | "statement_timeout" | "transaction_timeout" | "max_execution_time" => (1, "ms"),
-            "innodb_lock_wait_timeout" | "lock_wait_timeout" | "max_statement_time" | "wait" => (1, "s"),
+            "lock_timeout" | "statement_timeout" | "transaction_timeout" | "max_execution_time" => {
+                (1, "ms")
+            }
+            "innodb_lock_wait_timeout" | "lock_wait_timeout" | "max_statement_time" | "wait" => {
+                (1, "s")
+            }
             "get_lock" => (2, "s"),
             _ => return None,
         };
@@ -31,12 +35,17 @@ pub fn of_sql(sql: &str, database: Database) -> Option<Duration> {
 }
 
 pub fn of_redis(words: &[Vec<u8>]) -> Option<Duration> {
-    let words: Vec<String> = words.iter().map(|word| String::from_utf8_lossy(word).to_lowercase()).collect();
+    let words: Vec<String> =
+        words.iter().map(|word| String::from_utf8_lossy(word).to_lowercase()).collect();
     match words.first()?.as_str() {
-        "blpop" | "brpop" | "blmove" | "brpoplpush" | "bzpopmin" | "bzpopmax" => duration(words.last()?, "s"),
+        "blpop" | "brpop" | "blmove" | "brpoplpush" | "bzpopmin" | "bzpopmax" => {
+            duration(words.last()?, "s")
+        }
         "blmpop" | "bzmpop" => duration(words.get(1)?, "s"),
         "wait" => duration(words.last()?, "ms"),
-        "xread" | "xreadgroup" => duration(words.iter().skip_while(|word| *word != "block").nth(1)?, "ms"),
+        "xread" | "xreadgroup" => {
+            duration(words.iter().skip_while(|word| *word != "block").nth(1)?, "ms")
+        }
         _ => None,
     }
 }
