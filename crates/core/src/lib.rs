@@ -1,1 +1,44 @@
-//! The Workload and Strategy traits, and the gate that every command passes.
+//! The two traits of the lab, and the gate between them and the servers.
+//!
+//! Every workload is *read, decide, perhaps call out, write*. A [`Workload`] says what to send
+//! and does no I/O. A [`Strategy`] owns one attempt: connection, BEGIN, lock, COMMIT, unlock.
+//! Each command passes the gate in [`Client`], where it is timed and where a [`Keeper`] can step
+//! it or strike it. So the code that is stepped is the code that is benchmarked.
+
+mod app;
+mod client;
+mod db;
+mod gate;
+mod job;
+mod meter;
+mod per_key;
+pub mod redis_node;
+mod setback;
+mod shape;
+pub mod sql;
+mod strategy;
+mod workload;
+
+pub use app::{App, AppSettings};
+pub use client::Client;
+pub use db::Db;
+pub use gate::{Command, Keeper, Reply, Sent, Step};
+pub use job::{Decision, Job, Service};
+pub use meter::Meter;
+pub use per_key::{KeyQueue, PerKey, Place, Turn};
+pub use setback::{Cause, Setback};
+pub use shape::{Keys, Rows, Shape};
+pub use strategy::{Attempt, Fit, Outcome, Recipe, RedisUse, Strategy};
+pub use workload::{Inputs, Invariant, Next, Request, Workload};
+
+/// What a strategy crate needs.
+pub mod prelude {
+    pub use async_trait::async_trait;
+
+    pub use crate::Step::*;
+    pub use crate::sql::Statement;
+    pub use crate::{
+        App, Attempt, Cause, Client, Db, Decision, Fit, Job, Keys, Outcome, Recipe, RedisUse, Rows,
+        Setback, Shape, Strategy,
+    };
+}

@@ -1,1 +1,14 @@
 //! Puts load on a strategy, steps it, breaks things around it and checks the data.
+
+mod checker;
+mod faults;
+mod load;
+mod serve;
+mod stage;
+mod trial;
+
+pub use checker::{Judgement, Told};
+pub use load::{Running, run};
+pub use serve::serve;
+pub use stage::Stage;
+pub use trial::Trial;

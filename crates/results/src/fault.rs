@@ -86,4 +86,6 @@ pub struct FaultEffect {
     pub stall_ms: f64,
     /// False where that stall lasted to the end of the run, so that `stall_ms` is a lower bound.
     pub recovered: bool,
+    /// How long the lab itself kept the holder from writing. A stall this long is injected.
+    pub holder_kept_ms: f64,
 }

@@ -113,8 +113,8 @@ pub struct Run {
     /// The hold and the round trip to PostgreSQL as they were, not as they were asked for.
     pub measured_hold_ms: f64,
     pub measured_rtt_ms: f64,
-    /// The share of all this machine's cores that was busy, from 0 to 1.
-    pub cpu: f64,
+    /// The share of all this machine's cores that was busy, from 0 to 1. None for a very short run.
+    pub cpu: Option<f64>,
     pub redis_nodes: usize,
 
     pub fault: Option<FaultEffect>,

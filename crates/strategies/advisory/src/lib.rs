@@ -1,1 +1,38 @@
-//! locklab strategy: PostgreSQL advisory locks.
+//! Advisory locks: PostgreSQL locks a number that stands for the key.
+//!
+//! - **Guarantee:** one transaction at a time has the key, row or no row, in order of arrival.
+//!   The `xact` form ends with the transaction.
+//! - **Cost:** one more round trip, and each waiter keeps a pooled connection.
+//! - **How it fails:** only code that asks for the lock is kept out. The form without `xact`
+//!   stays on the connection after ROLLBACK and goes back into the pool with it.
+
+mod try_lock;
+mod two_connections;
+
+use locklab_core::prelude::*;
+pub use try_lock::ADVISORY_TRY;
+pub use two_connections::ADVISORY_TWO_CONNECTIONS;
+
+pub const ADVISORY: Recipe = Recipe {
+    name: "advisory",
+    summary: "Take a transaction-scoped advisory lock on the key, then read.",
+    redis: RedisUse::None,
+    fit: |_| Fit::Holds("The lock is on the key, not on a row, and lasts until COMMIT."),
+    schema: None,
+    start: |_| Box::new(Advisory),
+};
+
+struct Advisory;
+
+#[async_trait]
+impl Strategy for Advisory {
+    async fn attempt(&self, client: &Client, job: &Job) -> Attempt {
+        let mut db = client.connection().await?;
+        db.send(Begin, "BEGIN").await?;
+        for key in job.keys() {
+            db.send(Lock, client.app.advisory_lock(key)).await?;
+        }
+        // The read is a statement of its own, so it sees what the last holder committed.
+        job.run_and_commit(&mut db).await
+    }
+}

@@ -1,1 +1,49 @@
-//! locklab strategy: SELECT ... FOR UPDATE.
+//! Row locks: `SELECT ... FOR UPDATE`, on the row itself, on its parent or on a stand-in.
+//!
+//! - **Guarantee:** one transaction at a time has the row, and the next one reads what it wrote.
+//!   The lock ends with the transaction, so it cannot outlive its holder or end too early.
+//! - **Cost:** each waiter keeps a pooled connection while it waits.
+//! - **How it fails:** a row that is not there cannot be locked, and no error says so.
+
+mod lock_table;
+mod parent;
+
+pub use lock_table::FOR_UPDATE_LOCK_TABLE;
+use locklab_core::prelude::*;
+pub use parent::FOR_UPDATE_PARENT;
+
+pub const FOR_UPDATE: Recipe = Recipe {
+    name: "for-update",
+    summary: "Lock the row as you read it.",
+    redis: RedisUse::None,
+    fit,
+    schema: None,
+    start: |_| Box::new(ForUpdate),
+};
+
+fn fit(shape: &Shape) -> Fit {
+    match (&shape.rows, shape.keys) {
+        (Rows::New { .. }, _) => Fit::Breaks("There is no row yet, so FOR UPDATE locks nothing."),
+        (Rows::Any, _) => {
+            Fit::Holds("Everyone queues for the first free row, then moves on to the next.")
+        }
+        (Rows::Known, Keys::Unordered) => {
+            Fit::Holds("PostgreSQL ends each deadlock, and the loser tries again.")
+        }
+        (Rows::Known, _) => Fit::Holds("The second reader waits, then sees what the first wrote."),
+    }
+}
+
+struct ForUpdate;
+
+#[async_trait]
+impl Strategy for ForUpdate {
+    async fn attempt(&self, client: &Client, job: &Job) -> Attempt {
+        let mut db = client.connection().await?;
+        db.send(Begin, "BEGIN").await?;
+        let decision = job.read_locking(&mut db, "FOR UPDATE").await?;
+        let outcome = job.act(&mut db, decision).await?;
+        db.send(Commit, "COMMIT").await?;
+        Ok(outcome)
+    }
+}

@@ -1,1 +1,75 @@
-//! locklab strategy: a version column.
+//! A version column: lock nothing, and write only if the row is still as it was read.
+//! This is JPA's `@Version`.
+//!
+//! - **Guarantee:** no write rests on a stale read. No lock and no connection is held during
+//!   the application's work.
+//! - **Cost:** on a hot row most attempts are thrown away, and an unlucky request can lose often.
+//! - **How it fails:** the loser has already done its work, an outside call included.
+
+use locklab_core::prelude::*;
+
+pub const OPTIMISTIC: Recipe = Recipe {
+    name: "optimistic",
+    summary: "Read a version with the row, write only if it is unchanged, and retry.",
+    redis: RedisUse::None,
+    fit,
+    schema: Some(|shape| {
+        format!("ALTER TABLE {} ADD row_version bigint NOT NULL DEFAULT 0", shape.table)
+    }),
+    start: |_| Box::new(Optimistic),
+};
+
+fn fit(shape: &Shape) -> Fit {
+    match shape {
+        Shape { updates_in_place: false, .. } => {
+            Fit::NotApplicable("The request updates no row that could carry a version.")
+        }
+        Shape { calls_out: true, .. } => {
+            Fit::Breaks("The loser has called out before it learns that it lost.")
+        }
+        _ => Fit::Holds("The second write finds a newer version, and starts again."),
+    }
+}
+
+struct Optimistic;
+
+#[async_trait]
+impl Strategy for Optimistic {
+    async fn attempt(&self, client: &Client, job: &Job) -> Attempt {
+        let mut db = client.connection().await?;
+        let decision =
+            job.read_as(&mut db, Read, |read| read.adding_to("SELECT", "row_version")).await?;
+        drop(db);
+        let Decision::Apply { found, writes } = decision else {
+            return Ok(Outcome::Declined);
+        };
+        job.work(client).await?;
+
+        let mut db = client.connection().await?;
+        let needs_transaction = writes.len() > 1;
+        if needs_transaction {
+            db.send(Begin, "BEGIN").await?;
+        }
+        let mut versions =
+            found.iter().take(job.keys().len()).flatten().filter_map(|row| row.get("row_version"));
+        for write in writes {
+            let Some(version) = versions.next() else {
+                db.send(Write, write).await?;
+                continue;
+            };
+            let write = write
+                .adding_to("SET", "row_version = row_version + 1")
+                .only_where("row_version", version);
+            if db.send(Write, write).await?.affected == 0 {
+                if needs_transaction {
+                    db.send(Rollback, "ROLLBACK").await?;
+                }
+                return Err(Setback::Retry(Cause::StaleVersion));
+            }
+        }
+        if needs_transaction {
+            db.send(Commit, "COMMIT").await?;
+        }
+        Ok(Outcome::Applied)
+    }
+}

@@ -1,1 +1,120 @@
-//! locklab strategy: one Redis node with a watchdog.
+//! The lock that Redisson users have: one Redis node, an owner token, wake-up by pub/sub, and a
+//! watchdog that renews the lease while the holder lives.
+//!
+//! - **Guarantee:** one holder at a time, for as long as the holder keeps running and the node
+//!   keeps its data. Slow work does not lose the lease. Waiters hold no database connection.
+//! - **Cost:** two more round trips. A release wakes one waiter in every app instance, and a
+//!   newcomer can beat them all.
+//! - **How it fails:** a pause stops the watchdog with the holder, who then writes without the
+//!   lock. A replica that takes over may never have heard of the lock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use locklab_core::prelude::*;
+use locklab_core::redis_node::{self, Bells, Granted};
+use redis::aio::ConnectionManager;
+
+pub const REDIS_LOCK: Recipe = Recipe {
+    name: "redis-lock",
+    summary: "Lock one Redis node round the transaction, with pub/sub and a watchdog, as Redisson does.",
+    redis: RedisUse::OneNode,
+    fit: |_| Fit::UNDER_A_LEASE,
+    schema: None,
+    start: |app| Box::new(RedisLock::new(app)),
+};
+
+/// Redisson's default for a command.
+const TIMEOUT: Duration = Duration::from_secs(3);
+/// A lease that runs out publishes nothing.
+const TRY_AGAIN_AFTER: Duration = Duration::from_millis(100);
+
+/// Takes all the keys or none. Returns the place of a busy key, from 1, or 0.
+const TAKE: &str = "-- set if absent, with a lease
+    for i, key in ipairs(KEYS) do
+      local holder = redis.call('GET', key)
+      if holder and holder ~= ARGV[1] then return i end
+    end
+    for _, key in ipairs(KEYS) do redis.call('SET', key, ARGV[1], 'PX', ARGV[2]) end
+    return 0";
+const RENEW: &str = "-- extend if the token is ours
+    for _, key in ipairs(KEYS) do
+      if redis.call('GET', key) == ARGV[1] then redis.call('PEXPIRE', key, ARGV[2]) end
+    end";
+const RELEASE: &str = "-- delete and publish if the token is ours
+    for _, key in ipairs(KEYS) do
+      if redis.call('GET', key) == ARGV[1] then redis.call('DEL', key); redis.call('PUBLISH', ARGV[2], key) end
+    end";
+
+struct RedisLock {
+    node: ConnectionManager,
+    channel: String,
+    bells: Bells,
+}
+
+#[async_trait]
+impl Strategy for RedisLock {
+    async fn attempt(&self, client: &Client, job: &Job) -> Attempt {
+        let keys: Vec<String> = job.keys().iter().map(|key| client.app.redis_key(key)).collect();
+        let token = client.app.new_token();
+        self.lock(client, &keys, &token).await?;
+        let attempt = tokio::select! {
+            biased;
+            attempt = job.transaction(client) => attempt,
+            never = self.watchdog(client, &keys, &token) => never,
+        };
+        self.tell(client, Unlock, redis_node::script(RELEASE, &keys, (&token, &self.channel)))
+            .await;
+        attempt
+    }
+}
+
+impl RedisLock {
+    fn new(app: &Arc<App>) -> Self {
+        let (nodes, channel) = (&app.settings.redis[..1], app.redis_key("released"));
+        Self {
+            node: redis_node::connection(&nodes[0], TIMEOUT),
+            bells: Bells::listen(app, nodes, &channel),
+            channel,
+        }
+    }
+
+    async fn lock(&self, client: &Client, keys: &[String], token: &str) -> Result<(), Setback> {
+        let bells: Vec<_> = keys.iter().map(|key| self.bells.bell(key)).collect();
+        let take = redis_node::script(TAKE, keys, (token, client.lease().as_millis() as u64));
+        loop {
+            let mut busy = 0;
+            let try_lock = async {
+                let reply = take.query_async(&mut self.node.clone()).await;
+                busy = reply.map_err(|_| Setback::Retry(Cause::Disconnected))?;
+                Ok(Granted(busy == 0))
+            };
+            if client.redis(Lock, &take, 1, try_lock).await?.0 {
+                return Ok(());
+            }
+            let released = tokio::time::timeout(TRY_AGAIN_AFTER, bells[busy - 1usize].notified());
+            client.back_off("wait for the release message", released).await?;
+        }
+    }
+
+    /// Runs beside the holder, so it stops when the holder's process does.
+    async fn watchdog(&self, client: &Client, keys: &[String], token: &str) -> ! {
+        loop {
+            tokio::time::sleep(client.lease() / 3).await;
+            self.tell(
+                client,
+                Renew,
+                redis_node::script(RENEW, keys, (token, client.lease().as_millis() as u64)),
+            )
+            .await;
+        }
+    }
+
+    /// Sends a command whose failure changes nothing: the lease then just runs out.
+    async fn tell(&self, client: &Client, step: locklab_core::Step, command: redis::Cmd) {
+        let send = async {
+            Ok(command.exec_async(&mut self.node.clone()).await.map_or("failed", |()| "done"))
+        };
+        let _ = client.redis(step, &command, 1, send).await;
+    }
+}

@@ -1,1 +1,40 @@
-//! locklab strategy: FOR UPDATE SKIP LOCKED.
+//! `FOR UPDATE SKIP LOCKED`: take the first row that nobody else has.
+//!
+//! - **Guarantee:** each request gets a row of its own, and none waits while a free one is left.
+//! - **Cost:** each read steps over the locked rows, and over dead ones that a long transaction
+//!   keeps from being cleaned up.
+//! - **How it fails:** an empty answer can mean "all locked", not "none left". A holder may yet
+//!   roll back, so a read that waits confirms it.
+
+use locklab_core::prelude::*;
+
+pub const SKIP_LOCKED: Recipe = Recipe {
+    name: "skip-locked",
+    summary: "Lock the first free row, passing over those that others have locked.",
+    redis: RedisUse::None,
+    fit: |shape| match shape.rows {
+        Rows::Any => Fit::Holds("Each request locks a different row."),
+        _ => Fit::NotApplicable(
+            "The request needs one particular row, so it cannot skip to another.",
+        ),
+    },
+    schema: None,
+    start: |_| Box::new(SkipLocked),
+};
+
+struct SkipLocked;
+
+#[async_trait]
+impl Strategy for SkipLocked {
+    async fn attempt(&self, client: &Client, job: &Job) -> Attempt {
+        let mut db = client.connection().await?;
+        db.send(Begin, "BEGIN").await?;
+        let mut decision = job.read_locking(&mut db, "FOR UPDATE SKIP LOCKED").await?;
+        if matches!(decision, Decision::Decline) {
+            decision = job.read_locking(&mut db, "FOR UPDATE").await?;
+        }
+        let outcome = job.act(&mut db, decision).await?;
+        db.send(Commit, "COMMIT").await?;
+        Ok(outcome)
+    }
+}

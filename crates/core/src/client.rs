@@ -1,0 +1,119 @@
+//! One request's way to the servers. Every command passes [`Client::pass`], the gate.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use deadpool::managed::PoolError;
+use tokio::time::timeout_at;
+
+use crate::{App, Cause, Command, Db, Keeper, Reply, Sent, Setback, Step};
+
+#[derive(Clone)]
+pub struct Client {
+    pub app: Arc<App>,
+    pub request: u64,
+    pub deadline: Instant,
+}
+
+impl Client {
+    /// Waits for a pooled connection, first come first served.
+    pub async fn connection(&self) -> Result<Db<'_>, Setback> {
+        let take = async {
+            self.before_deadline(self.app.pool.get()).await?.map_err(|error| match error {
+                PoolError::Backend(error) => Setback::from_postgres(&error, false),
+                _ => Setback::Retry(Cause::Disconnected),
+            })
+        };
+        let connection = self.local(Step::Connect, "take a connection from the pool", take).await?;
+        Ok(Db::new(self, connection))
+    }
+
+    /// Sends `command` to `nodes` Redis nodes by running `exchange`.
+    pub async fn redis<T: Display>(
+        &self,
+        step: Step,
+        command: &redis::Cmd,
+        nodes: usize,
+        exchange: impl Future<Output = Result<T, Setback>>,
+    ) -> Result<T, Setback> {
+        let command = self.command(step, Sent::Redis(command, nodes));
+        self.pass(command, exchange, |reply| Reply::Text(reply.to_string())).await
+    }
+
+    /// Gives others time after a failed try, until `wake_up` ends.
+    pub async fn back_off(&self, what: &str, wake_up: impl Future) -> Result<(), Setback> {
+        let wait = async {
+            if !self.is_stepped() {
+                self.before_deadline(wake_up).await?;
+            }
+            self.check_deadline()
+        };
+        self.local(Step::BackOff, what, wait).await
+    }
+
+    /// A step that the application takes by itself.
+    pub async fn local<T>(
+        &self,
+        step: Step,
+        what: &str,
+        action: impl Future<Output = Result<T, Setback>>,
+    ) -> Result<T, Setback> {
+        self.pass(self.command(step, Sent::Local(what)), action, |_| Reply::Done).await
+    }
+
+    pub fn check_deadline(&self) -> Result<(), Setback> {
+        if Instant::now() < self.deadline { Ok(()) } else { Err(Setback::TimedOut) }
+    }
+
+    /// For waits inside the app only: giving up on a command would not stop it on the server.
+    pub(crate) async fn before_deadline<T>(
+        &self,
+        wait: impl Future<Output = T>,
+    ) -> Result<T, Setback> {
+        self.check_deadline()?;
+        timeout_at(self.deadline.into(), wait).await.map_err(|_| Setback::TimedOut)
+    }
+
+    pub fn lease(&self) -> Duration {
+        self.app.settings.lease
+    }
+
+    pub(crate) fn is_stepped(&self) -> bool {
+        self.keeper().is_some_and(|keeper| keeper.steps())
+    }
+
+    fn keeper(&self) -> Option<&dyn Keeper> {
+        self.app.settings.keeper.as_deref()
+    }
+
+    pub(crate) fn command<'a>(&self, step: Step, sent: Sent<'a>) -> Command<'a> {
+        Command { step, request: self.request, sent, commits: false }
+    }
+
+    pub(crate) async fn pass<T>(
+        &self,
+        command: Command<'_>,
+        action: impl Future<Output = Result<T, Setback>>,
+        describe: impl for<'r> FnOnce(&'r T) -> Reply<'r>,
+    ) -> Result<T, Setback> {
+        if self.app.is_rehearsing() {
+            return action.await;
+        }
+        if let Some(keeper) = self.keeper() {
+            keeper.before(&command).await;
+        }
+        let meter = &self.app.meter;
+        if !matches!(command.sent, Sent::Local(_)) {
+            meter.count_round_trip();
+        }
+        let visit = meter.enter(command.step, matches!(command.sent, Sent::Sql(_)));
+        let result = action.await;
+        drop(visit);
+        if let Some(keeper) = self.keeper() {
+            let reply = result.as_ref().map_or_else(Reply::Failed, describe);
+            keeper.after(&command, reply).await?;
+        }
+        result
+    }
+}

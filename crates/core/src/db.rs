@@ -1,0 +1,115 @@
+//! A pooled PostgreSQL connection. It never goes back to the pool inside a transaction.
+
+use deadpool::managed::Object;
+use sqlx::Executor;
+
+use crate::app::Connector;
+use crate::sql::{Answer, Statement};
+use crate::{Client, Command, Reply, Sent, Setback, Step};
+
+pub struct Db<'c> {
+    pub(crate) client: &'c Client,
+    connection: Option<Object<Connector>>,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Idle,
+    InTransaction,
+    /// Lost, or abandoned in the middle of a command.
+    Unusable,
+}
+
+impl<'c> Db<'c> {
+    pub(crate) fn new(client: &'c Client, connection: Object<Connector>) -> Self {
+        Self { client, connection: Some(connection), state: State::Idle }
+    }
+
+    /// Sends one statement. After an error, the transaction has been rolled back.
+    pub async fn send(
+        &mut self,
+        step: Step,
+        statement: impl Into<Statement>,
+    ) -> Result<Answer, Setback> {
+        let result = self.send_in_transaction_if_needed(step, &statement.into()).await;
+        // A lock that comes too late is of no use to the caller, and others are waiting for it.
+        let result = match step {
+            Step::Lock => result.and_then(|answer| self.client.check_deadline().map(|()| answer)),
+            _ => result,
+        };
+        if result.is_err() && self.state == State::InTransaction {
+            // If this fails too, the connection is closed, which also rolls back.
+            let _ = self.pass(Step::Rollback, &"ROLLBACK".into(), false).await;
+        }
+        result
+    }
+
+    /// An autocommit write can be neither stepped nor rehearsed without a transaction round it.
+    async fn send_in_transaction_if_needed(
+        &mut self,
+        step: Step,
+        statement: &Statement,
+    ) -> Result<Answer, Setback> {
+        let autocommits = step == Step::Write && self.state == State::Idle;
+        if !(autocommits && (self.client.is_stepped() || self.client.app.is_rehearsing())) {
+            return self.pass(step, statement, false).await;
+        }
+        self.pass(Step::Begin, &"BEGIN".into(), true).await?;
+        let answer = self.pass(step, statement, false).await?;
+        self.pass(Step::Commit, &"COMMIT".into(), true).await?;
+        Ok(answer)
+    }
+
+    async fn pass(
+        &mut self,
+        step: Step,
+        statement: &Statement,
+        implicit: bool,
+    ) -> Result<Answer, Setback> {
+        let before = std::mem::replace(&mut self.state, State::Unusable);
+        let commits = step == Step::Commit || (step == Step::Write && before == State::Idle);
+        let sent = if implicit { Sent::Implicit(statement) } else { Sent::Sql(statement) };
+        let command = Command { commits, ..self.client.command(step, sent) };
+
+        let connection = &mut **self.connection.as_mut().expect("only drop takes the connection");
+        let exchange = async {
+            let answer = match step {
+                Step::Commit if self.client.app.is_rehearsing() => {
+                    Statement::from("ROLLBACK").run_plain(connection).await
+                }
+                Step::Begin | Step::Commit | Step::Rollback => {
+                    statement.run_plain(connection).await
+                }
+                _ => statement.run_prepared(connection).await,
+            };
+            answer.map_err(|error| Setback::from_postgres(&error, commits))
+        };
+        let result = self.client.pass(command, exchange, |answer| Reply::Sql(answer)).await;
+
+        self.state = match step {
+            _ if result.as_ref().is_err_and(Setback::ends_connection) => State::Unusable,
+            Step::Begin => State::InTransaction,
+            Step::Commit | Step::Rollback => State::Idle,
+            _ => before,
+        };
+        result
+    }
+}
+
+impl Drop for Db<'_> {
+    fn drop(&mut self) {
+        let Some(mut connection) = self.connection.take() else { return };
+        match self.state {
+            State::Idle => {}
+            State::Unusable => drop(Object::take(connection)),
+            State::InTransaction => {
+                self.client.app.spawn(async move {
+                    if connection.execute("ROLLBACK").await.is_err() {
+                        drop(Object::take(connection));
+                    }
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! One request of a workload, cut into the parts that a strategy can put a lock round.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::sql::{Row, Statement, Template};
+use crate::{Attempt, Client, Db, Next, Outcome, Request, Setback, Shape, Step, Workload};
+
+pub struct Job {
+    workload: Arc<dyn Workload>,
+    request: Request,
+    hold: Duration,
+    service: Arc<Service>,
+}
+
+/// The outside service. Its own ledger, which no ROLLBACK touches, lists the requests that called.
+#[derive(Default)]
+pub struct Service {
+    calls: Mutex<Vec<u64>>,
+    /// The idempotency keys seen so far, where the service honours them.
+    seen: Option<Mutex<HashSet<Vec<String>>>>,
+}
+
+pub enum Decision {
+    Decline,
+    Apply { found: Vec<Option<Row>>, writes: Vec<Statement> },
+}
+
+impl Job {
+    pub fn new(
+        workload: Arc<dyn Workload>,
+        request: Request,
+        hold: Duration,
+        service: Arc<Service>,
+    ) -> Self {
+        Self { workload, request, hold, service }
+    }
+
+    pub fn shape(&self) -> &Shape {
+        self.workload.shape()
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// The keys to lock, in the workload's order.
+    pub fn keys(&self) -> &[String] {
+        &self.request.keys
+    }
+
+    /// The keys in the one order that cannot deadlock.
+    pub fn sorted_keys(&self) -> Vec<&str> {
+        let mut keys: Vec<&str> = self.keys().iter().map(String::as_str).collect();
+        keys.sort_unstable();
+        keys
+    }
+
+    /// Fills in a statement of the [`Shape`] for this request.
+    pub fn bind(&self, template: &Template) -> Statement {
+        template.bind(&self.request, &[])
+    }
+
+    /// The whole request, from taking a connection to COMMIT, for a lock that is held elsewhere.
+    pub async fn transaction(&self, client: &Client) -> Attempt {
+        let mut db = client.connection().await?;
+        db.send(Step::Begin, "BEGIN").await?;
+        self.run_and_commit(&mut db).await
+    }
+
+    /// The rest of a transaction that has its lock: read, act, COMMIT.
+    pub async fn run_and_commit(&self, db: &mut Db<'_>) -> Attempt {
+        let decision = self.read(db).await?;
+        let outcome = self.act(db, decision).await?;
+        db.send(Step::Commit, "COMMIT").await?;
+        Ok(outcome)
+    }
+
+    pub async fn read(&self, db: &mut Db<'_>) -> Result<Decision, Setback> {
+        self.read_as(db, Step::Read, |read| read).await
+    }
+
+    /// Reads with a locking clause, such as `FOR UPDATE`, on each contested row.
+    pub async fn read_locking(&self, db: &mut Db<'_>, clause: &str) -> Result<Decision, Setback> {
+        self.read_as(db, Step::Lock, |read| read.followed_by(clause)).await
+    }
+
+    /// Reads, and lets `edit` change the read of each contested row.
+    pub async fn read_as(
+        &self,
+        db: &mut Db<'_>,
+        step: Step,
+        edit: impl Fn(Statement) -> Statement,
+    ) -> Result<Decision, Setback> {
+        let mut found = Vec::new();
+        loop {
+            let answer = match self.workload.next(&self.request, &found) {
+                Next::Read(read) if found.len() < self.keys().len() => {
+                    db.send(step, edit(read)).await?
+                }
+                Next::Read(read) => db.send(Step::Read, read).await?,
+                Next::Decline => return Ok(Decision::Decline),
+                Next::Write(writes) => return Ok(Decision::Apply { found, writes }),
+            };
+            found.push(answer.rows.into_iter().next());
+        }
+    }
+
+    /// Carries out a decision: work, call out, write.
+    pub async fn act(&self, db: &mut Db<'_>, decision: Decision) -> Attempt {
+        let Decision::Apply { writes, .. } = decision else {
+            return Ok(Outcome::Declined);
+        };
+        self.work(db.client).await?;
+        self.write(db, writes).await
+    }
+
+    /// The application's part, between the read and the write: the hold, then any outside call.
+    pub async fn work(&self, client: &Client) -> Result<(), Setback> {
+        let hold = async {
+            if !self.hold.is_zero() {
+                // tokio's timer would round this up to whole milliseconds.
+                async_io::Timer::after(self.hold).await;
+            }
+            Ok(())
+        };
+        client.local(Step::Work, "do the application's work", hold).await?;
+        if self.shape().calls_out {
+            client
+                .local(Step::Call, "call the outside service", self.service.call(&self.request))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Sends the writes. If the first changes no row, the request is declined.
+    pub async fn write(&self, db: &mut Db<'_>, writes: Vec<Statement>) -> Attempt {
+        for (index, write) in writes.into_iter().enumerate() {
+            if db.send(Step::Write, write).await?.affected == 0 && index == 0 {
+                return Ok(Outcome::Declined);
+            }
+        }
+        Ok(Outcome::Applied)
+    }
+}
+
+impl Decision {
+    /// Adds a clause, such as `ON CONFLICT DO NOTHING`, to the first write.
+    pub fn writing_with(mut self, clause: &str) -> Self {
+        if let Self::Apply { writes, .. } = &mut self {
+            writes[0] = writes[0].clone().followed_by(clause);
+        }
+        self
+    }
+}
+
+impl Service {
+    pub fn new(idempotent: bool) -> Self {
+        Self { calls: Mutex::default(), seen: idempotent.then(Mutex::default) }
+    }
+
+    /// A request's lock keys are its idempotency key: they say what it is about.
+    pub async fn call(&self, request: &Request) -> Result<(), Setback> {
+        if self.seen.as_ref().is_none_or(|seen| seen.lock().unwrap().insert(request.keys.clone())) {
+            self.calls.lock().unwrap().push(request.n);
+        }
+        Ok(())
+    }
+
+    pub fn calls(&self) -> Vec<u64> {
+        self.calls.lock().unwrap().clone()
+    }
+}

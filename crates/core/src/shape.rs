@@ -1,0 +1,53 @@
+//! All that a strategy may know of a workload. Whether it fits follows from this alone.
+
+use crate::sql::Template;
+
+#[derive(Clone, Debug)]
+pub struct Shape {
+    /// The table whose rows the requests compete for, as SQL.
+    pub table: String,
+    pub rows: Rows,
+    pub keys: Keys,
+    /// Whether the writes update the rows that were read, rather than only insert others.
+    pub updates_in_place: bool,
+    /// Reads a row that is always there and that rival requests share.
+    pub parent: Option<Template>,
+    /// Whether a request calls an outside service, which no ROLLBACK undoes.
+    pub calls_out: bool,
+    /// The whole request as one statement. It changes a row exactly if the request applies.
+    pub one_statement: Option<Template>,
+    /// Whether the decision rests on a row being absent. No row lock covers such a row.
+    pub relies_on_absence: bool,
+}
+
+/// Which rows a request is after.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rows {
+    /// One that does not exist yet. `identity` lists the columns that tell it from others, as SQL.
+    New { identity: String },
+    /// Particular rows that exist.
+    Known,
+    /// Any free row from a pool.
+    Any,
+}
+
+/// How many keys a request locks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keys {
+    One,
+    /// Several, always in the same order.
+    Ordered,
+    /// Several, as they come. Two requests can each hold what the other wants.
+    Unordered,
+}
+
+impl Shape {
+    /// For strategies whose fit asks for it.
+    pub fn the_one_statement(&self) -> &Template {
+        self.one_statement.as_ref().expect("the fit asks for a one-statement form")
+    }
+
+    pub fn creates_row(&self) -> bool {
+        matches!(self.rows, Rows::New { .. })
+    }
+}

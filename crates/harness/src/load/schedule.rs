@@ -1,0 +1,30 @@
+//! When the requests of an open loop are due.
+
+use std::time::Duration;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use crate::Trial;
+
+/// Empty for a closed loop, where each client sends as soon as it has its last answer.
+pub struct Schedule(Vec<f64>);
+
+impl Schedule {
+    /// Independent users arrive at random, not in step: evenly spaced arrivals would never queue.
+    pub fn new(trial: &Trial) -> Self {
+        let Some(rate) = trial.load.rate else { return Self(Vec::new()) };
+        let steady = trial.most_requests() - trial.load.burst;
+        let seconds = steady as f64 / rate;
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(trial.load.seed);
+        let mut due: Vec<f64> = (0..steady).map(|_| random.random::<f64>() * seconds).collect();
+        due.extend((0..trial.load.burst).map(|_| seconds / 4.0));
+        due.sort_unstable_by(f64::total_cmp);
+        Self(due)
+    }
+
+    /// From the start of the run.
+    pub fn due(&self, n: u64) -> Option<Duration> {
+        self.0.get(n as usize - 1).copied().map(Duration::from_secs_f64)
+    }
+}

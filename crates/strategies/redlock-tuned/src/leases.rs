@@ -1,0 +1,94 @@
+//! The app instance's side: a queue for each key, along which one lease is passed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use locklab_core::prelude::*;
+use locklab_core::redis_node::Bells;
+use locklab_core::{KeyQueue, Turn};
+
+use crate::nodes::{Claim, Nodes};
+
+/// The most requests that one lease serves, so that other app instances get their turn.
+const MOST_TURNS: usize = 32;
+/// A lease that runs out wakes nobody.
+const TRY_AGAIN_AFTER: Duration = Duration::from_millis(50);
+
+pub struct Leases {
+    nodes: Arc<Nodes>,
+    bells: Bells,
+    queue: KeyQueue<Option<Lease>>,
+}
+
+pub struct Lease {
+    claim: Claim,
+    began: Instant,
+    turns_left: usize,
+}
+
+type Held = Vec<Turn<Option<Lease>>>;
+
+impl Leases {
+    pub fn new(app: &Arc<App>) -> Self {
+        let bells = Bells::listen(app, &app.settings.redis, &app.settings.name());
+        Self { nodes: Arc::new(Nodes::new(app)), bells, queue: KeyQueue::default() }
+    }
+
+    /// The keys must be sorted. After an error, a lease passes to the next in the queue or,
+    /// where there is none, is dropped and so released.
+    pub async fn lock(&self, client: &Client, keys: &[&str]) -> Result<Held, Setback> {
+        let mut held = Held::new();
+        for key in keys {
+            let mut turn = self.queue.turn(client, key).await?;
+            if turn.is_none() {
+                let (claim, began) = self.acquire(client, key).await?;
+                *turn = Some(Lease { claim, began, turns_left: MOST_TURNS.min(1 + turn.behind()) });
+            }
+            held.push(turn);
+        }
+        // Waiting for a later key, or for a slow node, may have used up a lease.
+        if held.iter().flat_map(|turn| turn.as_ref()).any(|lease| lease.is_old(client)) {
+            self.unlock(client, held).await;
+            return Err(Setback::Retry(Cause::LeaseLost));
+        }
+        Ok(held)
+    }
+
+    pub async fn unlock(&self, client: &Client, held: Held) {
+        for mut turn in held {
+            let alone = turn.behind() == 0;
+            let spent = |lease: &mut Lease| {
+                lease.turns_left -= 1;
+                alone || lease.turns_left == 0 || lease.is_old(client)
+            };
+            if let Some(lease) = turn.take_if(spent) {
+                lease.claim.release(client).await;
+            }
+        }
+    }
+
+    async fn acquire(&self, client: &Client, key: &str) -> Result<(Claim, Instant), Setback> {
+        let claim = self.nodes.claim(key);
+        let bell = self.bells.bell(claim.key());
+        loop {
+            // The lease counts from before the first node was asked.
+            let began = Instant::now();
+            if claim.try_take(client).await? {
+                return Ok((claim, began));
+            }
+            client
+                .back_off(
+                    "wait to be woken",
+                    tokio::time::timeout(TRY_AGAIN_AFTER, bell.notified()),
+                )
+                .await?;
+        }
+    }
+}
+
+impl Lease {
+    /// Every request starts with at least half a lease before it, which also covers clock drift.
+    fn is_old(&self, client: &Client) -> bool {
+        self.began.elapsed() > client.lease() / 2
+    }
+}

@@ -1,0 +1,147 @@
+//! Money moves between two accounts. It is in Rust because a workload file has one key.
+
+use locklab_core::sql::{Row, Statement, Template};
+use locklab_core::{Inputs, Invariant, Keys, Next, Request, Rows, Shape, Workload};
+
+const OPENING_BALANCE: i64 = 1_000_000_000;
+
+const READ: &str = "SELECT balance FROM account WHERE id = $1";
+const WRITE: &str = "UPDATE account SET balance = $1 WHERE id = $2";
+const ONE_STATEMENT: &str = "
+    WITH locked AS (SELECT id, balance FROM account WHERE id IN (:payer, :payee) ORDER BY id FOR UPDATE)
+    UPDATE account SET balance = balance + CASE id WHEN :payer THEN -:amount ELSE :amount END
+    WHERE id IN (:payer, :payee) AND (SELECT sum(balance) FILTER (WHERE id = :payer) FROM locked) >= :amount";
+
+pub struct Transfer {
+    name: &'static str,
+    story: &'static str,
+    shape: Shape,
+    invariants: Vec<Invariant>,
+}
+
+impl Transfer {
+    pub fn ordered() -> Self {
+        Self {
+            name: "transfer",
+            story: "Money moves between two accounts, which are locked in key order.",
+            shape: Shape {
+                table: "account".into(),
+                rows: Rows::Known,
+                keys: Keys::Ordered,
+                updates_in_place: true,
+                parent: None,
+                calls_out: false,
+                one_statement: Some(Template::new(ONE_STATEMENT)),
+                relies_on_absence: false,
+            },
+            invariants: invariants(),
+        }
+    }
+
+    /// It has no one-statement form, since its point is the order of two statements.
+    pub fn unordered() -> Self {
+        let ordered = Self::ordered();
+        Self {
+            name: "transfer-unordered",
+            story: "The same transfers, with the payer locked first. Opposite transfers deadlock.",
+            shape: Shape { keys: Keys::Unordered, one_statement: None, ..ordered.shape },
+            ..ordered
+        }
+    }
+
+    /// Each account with its change, in the order in which they are locked.
+    fn legs(&self, payer: i64, payee: i64, amount: i64) -> [(i64, i64); 2] {
+        let mut legs = [(payer, -amount), (payee, amount)];
+        if self.shape.keys == Keys::Ordered {
+            legs.sort_unstable();
+        }
+        legs
+    }
+}
+
+impl Workload for Transfer {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn story(&self) -> &str {
+        self.story
+    }
+
+    fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    fn setup(&self, inputs: &Inputs) -> String {
+        format!(
+            "CREATE TABLE account (id bigint NOT NULL, balance bigint NOT NULL);
+             INSERT INTO account SELECT generate_series(1, {}), {OPENING_BALANCE};
+             ALTER TABLE account ADD PRIMARY KEY (id)",
+            inputs.keys.max(1000)
+        )
+    }
+
+    /// One key means one pair of accounts. Neighbouring requests pay in opposite directions.
+    fn request(&self, n: u64, inputs: &Inputs) -> Request {
+        let (one, mut other) = (inputs.key(2 * n), inputs.key(2 * n + 1));
+        if other == one {
+            other = one % inputs.keys.max(2) + 1;
+        }
+        let (low, high) = (one.min(other) as i64, one.max(other) as i64);
+        let (payer, payee) = if n % 2 == 1 { (low, high) } else { (high, low) };
+        // Amounts differ, so that lost updates are unlikely to cancel.
+        let amount = 1 + (n * 37 % 97) as i64;
+        Request {
+            n,
+            parameters: vec![("payer", payer), ("payee", payee), ("amount", amount)],
+            keys: self
+                .legs(payer, payee, amount)
+                .map(|(account, _)| format!("account:{account}"))
+                .into(),
+        }
+    }
+
+    fn next(&self, request: &Request, found: &[Option<Row>]) -> Next {
+        let [payer, payee, amount] = [0, 1, 2].map(|index| request.parameters[index].1);
+        let legs = self.legs(payer, payee, amount);
+        if let Some((account, _)) = legs.get(found.len()) {
+            return Next::Read(Statement::new(READ, [*account]));
+        }
+        let write = |((account, change), row): (&(i64, i64), &Option<Row>)| {
+            let balance = row.as_ref()?.int("balance")? + change;
+            (balance >= 0).then(|| Statement::new(WRITE, [balance, *account]))
+        };
+        legs.iter().zip(found).map(write).collect::<Option<_>>().map_or(Next::Decline, Next::Write)
+    }
+
+    fn invariants(&self) -> &[Invariant] {
+        &self.invariants
+    }
+}
+
+/// Account by account, since errors can cancel in the total.
+fn invariants() -> Vec<Invariant> {
+    let balances = format!(
+        "SELECT * FROM (
+           SELECT id AS account, balance - {OPENING_BALANCE} AS moved,
+                  coalesce(sum(change) FILTER (WHERE told = 'applied' OR told = 'unknown' AND change < 0), 0) AS at_least,
+                  coalesce(sum(change) FILTER (WHERE told = 'applied' OR told = 'unknown' AND change > 0), 0) AS at_most
+           FROM account LEFT JOIN (SELECT payer AS id, -amount AS change, told FROM lab_request
+                                   UNION ALL SELECT payee, amount, told FROM lab_request) AS leg USING (id)
+           GROUP BY 1, 2) AS statement
+         WHERE moved NOT BETWEEN at_least AND at_most"
+    );
+    let total = format!(
+        "SELECT sum(balance - {OPENING_BALANCE}) AS money_made FROM account HAVING sum(balance - {OPENING_BALANCE}) <> 0"
+    );
+    let declines =
+        "SELECT n AS request, amount, balance FROM lab_request JOIN account ON id = payer
+                    WHERE told = 'declined' AND balance >= amount";
+    [
+        ("Each account has moved by its confirmed transfers.", balances),
+        ("No money is made or lost.", total),
+        ("A transfer is declined only if the payer is short of money.", declines.to_owned()),
+    ]
+    .map(|(says, offenders)| Invariant { says: says.to_owned(), offenders })
+    .into()
+}

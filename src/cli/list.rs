@@ -1,0 +1,64 @@
+//! `locklab list`
+
+use anstream::println;
+use anyhow::Result;
+use serde_json::json;
+
+use super::table::table;
+use crate::catalogue::{self, STRATEGIES};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show only this workload, with the reason for each expectation
+    workload: Option<String>,
+    /// One JSON object for each pair
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let workloads = match &args.workload {
+        Some(name) => vec![catalogue::workload(name)?],
+        None => catalogue::workloads(),
+    };
+    if args.json {
+        for (workload, recipe) in itertools::iproduct!(&workloads, STRATEGIES) {
+            let fit = (recipe.fit)(workload.shape());
+            let (workload, strategy) = (workload.name(), recipe.name);
+            println!(
+                "{}",
+                json!({ "workload": workload, "strategy": strategy, "expect": fit.label(), "reason": fit.reason() })
+            );
+        }
+        return Ok(());
+    }
+
+    let mut stories = table(["Workload", "Story"]);
+    stories.add_rows(workloads.iter().map(|workload| [workload.name(), workload.story()]));
+    println!("{stories}");
+    if let [workload] = &workloads[..] {
+        let mut fits = table(["Strategy", "Expect", "Why"]);
+        for recipe in STRATEGIES {
+            let fit = (recipe.fit)(workload.shape());
+            fits.add_row([recipe.name, fit.label(), fit.reason()]);
+        }
+        println!("{fits}");
+        return Ok(());
+    }
+
+    let mut summaries = table(["Strategy", "What it does"]);
+    summaries.add_rows(STRATEGIES.iter().map(|recipe| [recipe.name, recipe.summary]));
+    // Headers break at their hyphens, so that the grid fits 80 columns.
+    let names = workloads.iter().map(|workload| workload.name().replace('-', "-\n"));
+    let mut grid = table(std::iter::once("Expected".to_owned()).chain(names));
+    for recipe in STRATEGIES {
+        let fits = workloads.iter().map(|workload| (recipe.fit)(workload.shape()));
+        grid.add_row(
+            std::iter::once(recipe.name)
+                .chain(fits.map(|fit| if fit.applies() { fit.label() } else { "-" })),
+        );
+    }
+    grid.column_iter_mut().for_each(|column| _ = column.set_padding((0, 0)));
+    println!("{summaries}\n{grid}\n- does not apply. `locklab list WORKLOAD` gives the reasons.");
+    Ok(())
+}

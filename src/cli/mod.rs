@@ -1,0 +1,42 @@
+//! The command line. Each command is a file with its `Args` and a `run`.
+
+mod list;
+mod options;
+mod run;
+mod run_table;
+mod table;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+pub use options::{LoadOptions, ServerOptions};
+
+/// Redis lock or database lock? Runs each on real servers and checks that the data stayed right.
+#[derive(Parser)]
+#[command(name = "locklab", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    servers: ServerOptions,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the workloads, the strategies and what each pair is expected to do
+    List(list::Args),
+    /// Put one load on some strategies, and check the data afterwards
+    Run(Box<run::Args>),
+    /// Start the lab's servers and say how to reach them, until Ctrl-C
+    Up,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    crate::lab::run(cli.servers.into(), async |lab| match cli.command {
+        Command::List(args) => list::run(args),
+        Command::Run(args) => run::run(*args, lab).await,
+        Command::Up => up::run(lab).await,
+    })
+}
