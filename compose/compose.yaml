@@ -24,7 +24,7 @@ x-redis: &redis
 services:
   postgres:
     image: postgres:18
-    command: [postgres, -c, max_connections=300, -c, jit=off, -c, log_min_messages=fatal, -c, log_min_error_statement=panic]
+    command: [postgres, -c, max_connections=300, -c, jit=off, -c, log_min_messages=log, -c, log_min_error_statement=panic]
     environment:
       POSTGRES_USER: locklab
       POSTGRES_PASSWORD: *password

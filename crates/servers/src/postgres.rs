@@ -31,7 +31,7 @@ const SETTINGS: &[&str] = &[
     // The default keeps files in /dev/shm, which would outlive a killed server.
     "dynamic_shared_memory_type=mmap",
     // Some strategies expect thousands of errors a second. Logging them would slow only those.
-    "log_min_messages=fatal",
+    "log_min_messages=log",
     "log_min_error_statement=panic",
 ];
 

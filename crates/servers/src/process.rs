@@ -170,13 +170,16 @@ pub async fn on_free_port<T, Start>(start: impl Fn(u16) -> Start) -> Result<T>
 where
     Start: Future<Output = Result<T>>,
 {
+    let mut retries = 0..5;
     loop {
         let port = std::iter::repeat_with(|| rand::random_range(12_000..32_000))
             .take(1000)
             .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
             .context("cannot listen on any port of 127.0.0.1")?;
         match start(port).await {
-            Err(error) if error.to_string().contains("Address already in use") => {}
+            Err(error)
+                if error.to_string().contains("Address already in use")
+                    && retries.next().is_some() => {}
             result => return result,
         }
     }
