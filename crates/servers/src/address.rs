@@ -36,8 +36,8 @@ pub async fn their_redis(urls: &[String]) -> Result<Vec<Client>> {
     }))
     .await?;
     for (node, identity) in identities.iter().enumerate() {
-        for earlier in 0..node {
-            let same_process = identity.is_some() && *identity == identities[earlier];
+        for (earlier, other) in identities[..node].iter().enumerate() {
+            let same_process = identity.is_some() && identity == other;
             ensure!(
                 !same_process && place(node) != place(earlier),
                 "--redis-url names the same Redis server twice ({} and {}): give each node once",

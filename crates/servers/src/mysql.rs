@@ -23,7 +23,7 @@ const SETTINGS: &[&str] = &[
 ];
 const MARIADB_SETTINGS: &[&str] = &["--innodb-log-file-size=8M", "--debug-no-sync"];
 const MYSQL_SETTINGS: &[&str] =
-    &["--innodb-redo-log-capacity=64M", "--skip-log-bin", "--loose-mysqlx=0"];
+    &["--loose-innodb-redo-log-capacity=64M", "--skip-log-bin", "--loose-mysqlx=0"];
 
 /// MariaDB or MySQL. Dropping it stops the server.
 pub struct Mysql {

@@ -80,8 +80,12 @@ pub struct ChildLab {
 
 impl ChildLab {
     pub fn start(data: &TempDir) -> ChildLab {
-        let mut child =
-            lab_command(data).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = lab_command(data)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
         assert!(lines.any(|line| line.unwrap().contains(READY)), "the child lab did not start");
 
