@@ -1,0 +1,9 @@
+//! Tests of the whole lab, on real servers.
+
+mod checker;
+mod command_line;
+mod faults;
+mod loads;
+mod real_pause;
+mod strategies;
+mod support;
