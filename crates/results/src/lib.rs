@@ -4,8 +4,11 @@
 
 mod fault;
 mod load;
+mod race;
+mod race_text;
 mod run;
 
 pub use fault::{Fault, FaultEffect};
 pub use load::{Load, Stop};
+pub use race::{Line, LineKind, Race, Side};
 pub use run::{Breach, Moment, Percentiles, PoolUse, Run, TimeSplit, Verdict};

@@ -1,0 +1,128 @@
+//! A race as two columns of text.
+
+use std::fmt;
+
+use textwrap::{Options, WordSplitter};
+
+use crate::{Line, LineKind, Race, Side, Verdict};
+
+const COLUMN: usize = 42;
+const WIDTH: usize = 2 * COLUMN + 3;
+
+impl fmt::Display for Race {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.frames().iter().try_for_each(|frame| formatter.write_str(frame))
+    }
+}
+
+impl Race {
+    /// The text in the pieces that a presenter reveals: the heading, each line, the verdict.
+    pub fn frames(&self) -> Vec<String> {
+        let mut frames = vec![self.heading()];
+        frames.extend(self.lines.iter().map(in_its_column));
+        frames.push(self.conclusion());
+        frames
+    }
+
+    fn heading(&self) -> String {
+        let fault = self.fault.map(|fault| format!(", with {fault}")).unwrap_or_default();
+        format!(
+            "{} under {}{fault}\n\n{:COLUMN$} │ Client B (request 2)\n{}",
+            self.workload,
+            self.strategy,
+            "Client A (request 1)",
+            rule('┼')
+        )
+    }
+
+    fn conclusion(&self) -> String {
+        let mut text = rule('┴');
+        if self.lines.iter().any(|line| line.kind == LineKind::Implicit) {
+            text += &paragraph(
+                "* The strategy sends one statement in autocommit. The stepper spells out its \
+                 transaction, to stop inside it.",
+                "",
+            );
+        }
+        text += &format!("\nVerdict: {}\n", self.verdict);
+        for breach in &self.breaches {
+            text += &paragraph(&format!("Not true: {}", breach.invariant), "  ");
+            text.extend(breach.examples.iter().map(|row| paragraph(row, "    ")));
+        }
+        if let Some(calls) = self.calls {
+            text += &format!("  Calls that reached the outside service: {calls}\n");
+        }
+        text + "\n" + &paragraph(&self.evidence(), "")
+    }
+
+    fn evidence(&self) -> String {
+        let tried = format!("Schedules tried: {}.", self.schedules);
+        match self.verdict {
+            Verdict::Violated => format!(
+                "{tried} Of those, {} broke an invariant, and this is the shortest. \
+                 The count is evidence, not proof, that none is shorter.",
+                self.schedules_violated
+            ),
+            Verdict::Held => format!(
+                "{tried} None broke an invariant. That is evidence, not proof: \
+                 it covers two clients with one request each."
+            ),
+            Verdict::Inconclusive => format!(
+                "{tried} No request was applied in any, so they are neither evidence nor proof."
+            ),
+        }
+    }
+}
+
+fn in_its_column(line: &Line) -> String {
+    let command = &line.command;
+    let mut rows = match line.kind {
+        _ if line.resumed => wrap(&format!("(its {} returns)", line.step), "", " "),
+        LineKind::Sql => wrap(command, "", "  "),
+        LineKind::Implicit => wrap(&format!("{command} *"), "", "  "),
+        LineKind::Redis(1) => wrap(command, "redis> ", "  "),
+        LineKind::Redis(nodes) => wrap(command, &format!("redis×{nodes}> "), "  "),
+        LineKind::Local => wrap(&format!("({command})"), "", " "),
+        LineKind::Fault => wrap(command, "!! ", "   "),
+        LineKind::Outcome => wrap(command, "== ", "   "),
+    };
+    if !line.reply.is_empty() {
+        rows.extend(wrap(&line.reply, if line.failed { "  → ERROR: " } else { "  → " }, "    "));
+    }
+    rows.extend(line.waits_for.map(|holder| format!("  … waits for {holder}")));
+    let place = |row: &String| match line.client {
+        Side::A => {
+            let padding = COLUMN.saturating_sub(textwrap::core::display_width(row));
+            format!("{row}{:padding$} │\n", "")
+        }
+        Side::B => format!("{:COLUMN$} │ {row}\n", ""),
+    };
+    rows.iter().map(place).collect()
+}
+
+fn wrap(text: &str, first: &str, rest: &str) -> Vec<String> {
+    let options = options(COLUMN).initial_indent(first).subsequent_indent(rest);
+    textwrap::wrap(&printable(text), options).into_iter().map(String::from).collect()
+}
+
+fn paragraph(text: &str, indent: &str) -> String {
+    let options = options(WIDTH).initial_indent(indent).subsequent_indent(indent);
+    textwrap::fill(&printable(text), options) + "\n"
+}
+
+/// Breaks at spaces only, so that a name or a number stays whole.
+fn options<'a>(width: usize) -> Options<'a> {
+    Options::new(width)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(WordSplitter::NoHyphenation)
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit)
+}
+
+/// A cell's text must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn rule(joint: char) -> String {
+    format!("{0}{joint}{0}\n", "─".repeat(COLUMN + 1))
+}
