@@ -63,7 +63,7 @@ impl Lesson {
             let first = &self.saved[command.place.line - 1];
             // Inside a list or a quotation, a line needs the same margin as its command.
             let margin = &first[..first.find(char::is_alphanumeric).unwrap_or(0)];
-            let ending = if first.ends_with("\r\n") { "\r\n" } else { "\n" };
+            let ending = &first[first.trim_end_matches(['\r', '\n']).len()..];
             let mut text = self.saved[command.last_line() - 1].clone();
             text.extend(played.recording().iter().flat_map(|line| [margin, line, ending]));
             changes.insert(command.last_line(), text);

@@ -47,7 +47,8 @@ impl Lesson {
 
     /// `file` names the lesson in error messages.
     pub fn parse(file: &str, text: &str) -> Result<Self> {
-        let saved: Vec<String> = text.split_inclusive('\n').map(String::from).collect();
+        let line_end = if text.contains('\n') { '\n' } else { '\r' };
+        let saved: Vec<String> = text.split_inclusive(line_end).map(String::from).collect();
         let markdown: String = saved.iter().flat_map(|line| [clean(line), "\n"]).collect();
         let mut scripts = Vec::new();
         for fence in fences(&markdown) {

@@ -51,6 +51,7 @@ fn what_editors_add_changes_nothing() {
     for saved in [
         format!("\u{feff}{clean}"),
         clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\r"),
         clean.replace('\n', " \t\n"),
         clean.replace("postgres", "Postgres"),
         clean.trim_end().to_owned(),

@@ -1,0 +1,152 @@
+//! `locklab play`: shows a lesson's prose, and plays its scripts as they come.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use include_dir::{Dir, File, include_dir};
+use itertools::Itertools;
+use locklab_lessons::{Lesson, Performance, Played, Player, Script, Step};
+use locklab_servers::Choice;
+
+static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/lessons");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A built-in lesson or a Markdown file. Without one, the built-in lessons are listed
+    lesson: Option<PathBuf>,
+    /// Show each command, and send it on Enter
+    #[arg(long, requires = "lesson", conflicts_with = "json")]
+    step: bool,
+    /// Write the output into the lesson's file, in place of what is recorded there
+    #[arg(long, requires = "lesson")]
+    record: bool,
+    /// Print one JSON object a command
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args, choice: Choice) -> Result<()> {
+    let Some(path) = &args.lesson else { return list(args.json) };
+    let lesson = find(path, args.record)?;
+    if !choice.redis_urls.is_empty() && lesson.scripts.iter().any(Script::uses_redis) {
+        eprintln!("Redis commands are sent as typed, so they play on a private node, not on yours.");
+    }
+    let mut player = Player::new(choice.postgres_url);
+    let mut played = Vec::new();
+    for (prose, script) in lesson.prose().iter().zip(&lesson.scripts) {
+        let performance = player.begin(script).await?;
+        if args.json {
+            let commands = performance.finish().await?;
+            commands.iter().try_for_each(|command| say(&serde_json::to_string(command)?))?;
+            played.extend(commands);
+        } else {
+            if !prose.is_empty() {
+                say(&format!("{prose}\n"))?;
+            }
+            played.extend(show(performance, args.step).await?);
+        }
+    }
+    if let Some(prose) = lesson.prose().last().filter(|prose| !args.json && !prose.is_empty()) {
+        say(prose)?;
+    }
+
+    if args.record {
+        lesson.record(&played, path)?;
+        eprintln!("Recorded into {}.", path.display());
+        return Ok(());
+    }
+    let differences = lesson.differences(&played);
+    ensure!(
+        differences.is_empty(),
+        "the output differs from what is recorded; if it is right, play the file with --record\n{}",
+        differences.iter().join("\n")
+    );
+    Ok(())
+}
+
+fn name_of(file: &File) -> String {
+    file.path().with_extension("").display().to_string()
+}
+
+fn parse(file: &File) -> Result<Lesson> {
+    Lesson::parse(&name_of(file), str::from_utf8(file.contents())?)
+}
+
+fn list(json: bool) -> Result<()> {
+    let width = BUILT_IN.files().map(|file| name_of(file).len()).max().unwrap_or_default();
+    for file in BUILT_IN.files().sorted_by_key(|file| file.path()) {
+        let (name, lesson) = (name_of(file), parse(file)?);
+        let title = lesson.title().unwrap_or_default();
+        say(&match json {
+            true => serde_json::json!({ "lesson": name, "title": title }).to_string(),
+            false => format!("{name:width$}  {title}"),
+        })?;
+    }
+    Ok(())
+}
+
+/// A file comes before a built-in lesson of the same name.
+fn find(path: &Path, to_record: bool) -> Result<Lesson> {
+    let name = path.display().to_string();
+    match BUILT_IN.files().find(|file| name_of(file) == name).filter(|_| !path.is_file()) {
+        Some(file) => {
+            ensure!(!to_record, "{name} is built in; --record needs a file, such as lessons/{name}.md");
+            parse(file)
+        }
+        None if path.exists() => Lesson::read(path),
+        None => Err(anyhow!("no lesson {name}; missing-row")),
+    }
+}
+
+async fn show(mut performance: Performance<'_>, on_enter: bool) -> Result<Vec<Played>> {
+    while let Some(command) = performance.upcoming() {
+        write!(io::stdout(), "  {} {}", command.prompt(), command.text.replace('\n', "\n  "))?;
+        end_line(on_enter).await?;
+        let step = performance.step().await?.context("a command is upcoming")?;
+        narrate(&step).iter().try_for_each(|line| say(&format!("      {line}")))?;
+    }
+    say("")?;
+    performance.finish().await
+}
+
+/// Unlike a recording, this tells things in the order in which they happen.
+fn narrate(step: &Step) -> Vec<String> {
+    let mut lines = match &step.played {
+        Some(played) => with_message(played.recording(), played),
+        None if step.waits_for.is_empty() => vec!["→ waits".to_owned()],
+        None => vec![format!("→ waits for {}", step.waits_for.join(" and "))],
+    };
+    for played in &step.resumed {
+        let replies = with_message(played.replies(), played);
+        let replies = if replies.is_empty() { "done".to_owned() } else { replies.join(", then ") };
+        lines.push(format!("{}'s wait ends → {replies}", played.client));
+    }
+    lines
+}
+
+fn with_message(mut lines: Vec<String>, played: &Played) -> Vec<String> {
+    if let Some((line, error)) = lines.last_mut().zip(played.error.as_ref()) {
+        line.extend([": ", &error.message]);
+    }
+    lines
+}
+
+async fn end_line(on_enter: bool) -> Result<()> {
+    if on_enter {
+        io::stdout().flush()?;
+        // Not tokio's blocking pool: after Ctrl-C the runtime would wait there for an Enter.
+        let (entered, enter) = tokio::sync::oneshot::channel();
+        std::thread::spawn(|| entered.send(io::stdin().read_line(&mut String::new())));
+        let terminal_shows_it = io::stdin().is_terminal() && io::stdout().is_terminal();
+        if enter.await?? > 0 && terminal_shows_it {
+            return Ok(());
+        }
+    }
+    say("")
+}
+
+/// Where `println!` would panic, as under `| head`, this returns, so that the servers are cleared up.
+fn say(text: &str) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
