@@ -2,6 +2,7 @@
 
 mod list;
 mod options;
+mod play;
 mod run;
 mod run_table;
 mod table;
@@ -28,6 +29,8 @@ enum Command {
     List(list::Args),
     /// Put one load on some strategies, and check the data afterwards
     Run(Box<run::Args>),
+    /// Play a lesson's scripts on real servers, or list the built-in lessons
+    Play(play::Args),
     /// Start the lab's servers and say how to reach them, until Ctrl-C
     Up,
 }
@@ -37,6 +40,7 @@ pub fn main() -> ExitCode {
     crate::lab::run(cli.servers.into(), async |lab| match cli.command {
         Command::List(args) => list::run(args),
         Command::Run(args) => run::run(*args, lab).await,
+        Command::Play(args) => play::run(args, lab).await,
         Command::Up => up::run(lab).await,
     })
 }

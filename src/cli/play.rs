@@ -3,11 +3,13 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, File, include_dir};
 use itertools::Itertools;
 use locklab_lessons::{Lesson, Performance, Played, Player, Script, Step};
-use locklab_servers::Choice;
+
+use crate::lab::Lab;
+use crate::wrong_call::{unknown_name, wrong_call};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/lessons");
 
@@ -26,13 +28,15 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, choice: Choice) -> Result<()> {
+pub async fn run(args: Args, lab: &Lab) -> Result<()> {
     let Some(path) = &args.lesson else { return list(args.json) };
     let lesson = find(path, args.record)?;
-    if !choice.redis_urls.is_empty() && lesson.scripts.iter().any(Script::uses_redis) {
-        eprintln!("Redis commands are sent as typed, so they play on a private node, not on yours.");
+    if !lab.choice.redis_urls.is_empty() && lesson.scripts.iter().any(Script::uses_redis) {
+        eprintln!(
+            "Redis commands are sent as typed, so they play on a private node, not on yours."
+        );
     }
-    let mut player = Player::new(choice.postgres_url);
+    let mut player = Player::new(lab.choice.postgres_url.clone());
     let mut played = Vec::new();
     for (prose, script) in lesson.prose().iter().zip(&lesson.scripts) {
         let performance = player.begin(script).await?;
@@ -90,12 +94,17 @@ fn list(json: bool) -> Result<()> {
 fn find(path: &Path, to_record: bool) -> Result<Lesson> {
     let name = path.display().to_string();
     match BUILT_IN.files().find(|file| name_of(file) == name).filter(|_| !path.is_file()) {
-        Some(file) => {
-            ensure!(!to_record, "{name} is built in; --record needs a file, such as lessons/{name}.md");
-            parse(file)
+        Some(_) if to_record => Err(wrong_call(format!(
+            "{name} is built in: --record needs a file, such as lessons/{name}.md"
+        ))),
+        Some(file) => parse(file),
+        None if path.exists() || path.extension().is_some() || name.contains('/') => {
+            Lesson::read(path)
         }
-        None if path.exists() => Lesson::read(path),
-        None => Err(anyhow!("no lesson {name}; missing-row")),
+        None => {
+            let names = BUILT_IN.files().map(name_of).collect_vec();
+            Err(unknown_name("lesson", &name, names.iter().map(String::as_str)))
+        }
     }
 }
 
@@ -135,9 +144,7 @@ fn with_message(mut lines: Vec<String>, played: &Played) -> Vec<String> {
 async fn end_line(on_enter: bool) -> Result<()> {
     if on_enter {
         io::stdout().flush()?;
-        // Not tokio's blocking pool: after Ctrl-C the runtime would wait there for an Enter.
-        let (entered, enter) = tokio::sync::oneshot::channel();
-        std::thread::spawn(|| entered.send(io::stdin().read_line(&mut String::new())));
+        let enter = tokio::task::spawn_blocking(|| io::stdin().read_line(&mut String::new()));
         let terminal_shows_it = io::stdin().is_terminal() && io::stdout().is_terminal();
         if enter.await?? > 0 && terminal_shows_it {
             return Ok(());
