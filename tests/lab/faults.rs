@@ -72,7 +72,11 @@ async fn a_silent_holder_keeps_a_row_lock_until_the_idle_time_out_and_a_dead_one
         .for_each_concurrent(3, async |(fault, idle_timeout, goes_on)| {
             let load = Load { idle_timeout, deadline: ms(1000), ..struck_by(fault) };
             let run = run_on(&servers().await, "stock", "for-update", load).await;
-            assert_eq!((run.verdict, run.goodput > 0.0), (Held, goes_on), "{run:#?}");
+            assert_eq!(
+                (run.verdict, run.fault.as_ref().unwrap().recovered),
+                (Held, goes_on),
+                "{run:#?}"
+            );
             assert!(run.unknown > 0);
         })
         .await;

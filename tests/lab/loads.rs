@@ -150,7 +150,7 @@ async fn waiters_fill_the_pool_unless_they_queue_outside_it() {
 
 #[tokio::test]
 async fn a_lock_on_a_second_connection_starves_its_own_pool() {
-    let load = Load { clients: 2, apps: 1, pool: 2, deadline: ms(300), ..requests(2) };
+    let load = Load { clients: 2, apps: 1, pool: 2, rtt: ms(50), deadline: ms(500), ..requests(2) };
     let run = run("stock", "advisory-two-connections", load).await;
     assert_eq!((run.verdict, run.failed), (Verdict::Inconclusive, 2));
 }

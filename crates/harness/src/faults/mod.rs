@@ -37,8 +37,11 @@ impl Injection {
         let Some(fault) = trial.load.fault else { return Ok(None) };
         trial.validate()?;
         trial.check_rights(servers)?;
-        if fault == Fault::RedisFailover {
-            servers.attach_lagging_replica(NODE).await?;
+        match fault {
+            Fault::RedisFailover => servers.attach_lagging_replica(NODE).await?,
+            // Recovery should replay this run, not all those before it.
+            Fault::PostgresRestarted => servers.checkpoint_postgres().await?,
+            _ => {}
         }
         let (servers, ambush) = (servers.clone(), Arc::default());
         Ok(Some(Self { servers, fault, ambush, strike: JoinSet::new(), running: None }))
