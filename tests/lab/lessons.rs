@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use locklab_lessons::{Database, Lesson, Player};
 use locklab_servers::{Choice, Servers};
-use serde_json::{Value, json};
+use serde_json::json;
 use sqlx::{ConnectOptions, Executor, PgConnection};
+
+use crate::support::{json_lines, program, text};
 
 fn lesson(tag: &str, script: &str) -> Lesson {
     Lesson::parse("my.md", &format!("```{tag}\n{}\n```\n", script.trim())).unwrap()
@@ -32,17 +34,13 @@ fn built_in_lessons(database: Database) -> Vec<Lesson> {
 }
 
 fn play(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_locklab"));
+    let mut command = program();
     command
         .arg("play")
         .args(arguments)
         .env_remove("LOCKLAB_POSTGRES_URL")
         .env_remove("LOCKLAB_REDIS_URL");
     command
-}
-
-fn stderr(output: &Output) -> String {
-    String::from_utf8_lossy(&output.stderr).into_owned()
 }
 
 #[tokio::test]
@@ -216,15 +214,11 @@ fn a_lesson_is_recorded_and_then_compared() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("my lesson.md");
     let file = path.to_str().unwrap();
-    let text = "# Mine\r\n\r\n```postgres\r\nA> BEGIN;\r\nA> SELECT 'é', NULL;\r\nA> SELECT 1 / 0;\r\n```\r\nThe end.";
-    fs::write(&path, text).unwrap();
+    let saved = "# Mine\r\n\r\n```postgres\r\nA> BEGIN;\r\nA> SELECT 'é', NULL;\r\nA> SELECT 1 / 0;\r\n```\r\nThe end.";
+    fs::write(&path, saved).unwrap();
 
     let output = play(&[file, "--record", "--json"]).output().unwrap();
-    assert!(output.status.success(), "{}", stderr(&output));
-    let lines: Vec<Value> = serde_json::Deserializer::from_slice(&output.stdout)
-        .into_iter()
-        .map(Result::unwrap)
-        .collect();
+    let lines = json_lines(&output);
     assert_eq!(
         lines[0],
         json!({"block": 1, "line": 4, "client": "A", "command": "BEGIN;", "waited": false, "rows": null, "error": null})
@@ -234,18 +228,18 @@ fn a_lesson_is_recorded_and_then_compared() {
     let recorded = fs::read_to_string(&path).unwrap();
     assert_eq!(
         recorded,
-        text.replace("NULL;", "NULL;\r\n→ é|null").replace("0;", "0;\r\n→ error 22012")
+        saved.replace("NULL;", "NULL;\r\n→ é|null").replace("0;", "0;\r\n→ error 22012")
     );
 
     fs::write(&path, recorded.replace("→ é", "→ e")).unwrap();
     let output = play(&[file]).output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(
-        stderr(&output).contains(
+        text(&output.stderr).contains(
             "my lesson.md:5: A> SELECT 'é', NULL;\n  recorded: → e|null\n  played:   → é|null"
         ),
         "{}",
-        stderr(&output)
+        text(&output.stderr)
     );
 }
 
@@ -258,8 +252,8 @@ fn the_lessons_are_listed_and_a_misspelt_name_suggests_one() {
     );
     let output = play(&["mising-row"]).output().unwrap();
     assert!(
-        !output.status.success() && stderr(&output).contains("missing-row"),
+        !output.status.success() && text(&output.stderr).contains("missing-row"),
         "{}",
-        stderr(&output)
+        text(&output.stderr)
     );
 }

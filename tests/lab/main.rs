@@ -3,6 +3,7 @@
 mod checker;
 mod command_line;
 mod faults;
+mod lessons;
 mod loads;
 mod real_pause;
 mod strategies;

@@ -23,8 +23,8 @@ pub fn tokens(sql: &str, database: Database) -> Vec<Token<'_>> {
             || mysql && first == '#'
         {
             Some(rest.split_once('\n').map_or("", |(_, after)| after))
-        } else if rest.starts_with("/*") {
-            rest[2..].split_once("*/").map(|(_, after)| after)
+        } else if let Some(comment) = rest.strip_prefix("/*") {
+            comment.split_once("*/").map(|(_, after)| after)
         } else if let Some((quote, opening, escapes)) = opening_quote(rest, mysql) {
             closing_quote(&rest[opening..], quote, escapes).map(|(inside, after)| {
                 tokens.push(Token::Quoted(inside));
