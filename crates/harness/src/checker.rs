@@ -41,22 +41,32 @@ impl Stage {
     /// `ledger` says what requests 1, 2, ... were told.
     pub async fn judge(&self, ledger: &[Told]) -> Result<Judgement> {
         let mut db = self.connect().await?;
-        self.copy_requests(&mut db, "lab_request", ledger.iter().map(<&str>::from)).await?;
+        self.show_ledger(&mut db, ledger).await?;
+        self.check(&mut db, ledger).await
+    }
+
+    /// Makes the temporary tables that invariants read.
+    pub(crate) async fn show_ledger(&self, db: &mut PgConnection, ledger: &[Told]) -> Result<()> {
+        self.copy_requests(db, "lab_request", ledger.iter().map(<&str>::from)).await?;
         let calls: Vec<i64> = self.service.calls().into_iter().map(|n| n as i64).collect();
         db.execute("CREATE TEMP TABLE lab_call (n bigint)").await?;
-        sqlx::query("INSERT INTO lab_call SELECT unnest($1)").bind(calls).execute(&mut db).await?;
+        sqlx::query("INSERT INTO lab_call SELECT unnest($1)").bind(calls).execute(&mut *db).await?;
         // The tables have grown since they were analysed, and a nested loop could take hours.
-        // One snapshot serves all invariants, since an unknown request may yet commit.
         db.execute("ANALYZE lab_request, lab_call; SET enable_nestloop = off; SET jit = off")
             .await?;
-        db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+        Ok(())
+    }
 
+    pub(crate) async fn check(&self, db: &mut PgConnection, ledger: &[Told]) -> Result<Judgement> {
+        // One snapshot serves all invariants, since an unknown request may yet commit.
+        db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
         let mut breaches = Vec::new();
         for invariant in self.trial.workload.invariants() {
-            let breach = breach_of(invariant, &mut db).await;
+            let breach = breach_of(invariant, db).await;
             breaches
                 .extend(breach.with_context(|| format!("could not check \"{}\"", invariant.says))?);
         }
+        db.execute("COMMIT").await?;
         let verdict = match (breaches.is_empty(), ledger.contains(&Told::Applied)) {
             (false, _) => Verdict::Violated,
             (true, true) => Verdict::Held,
