@@ -3,6 +3,7 @@
 mod list;
 mod options;
 mod play;
+mod race;
 mod run;
 mod run_table;
 mod table;
@@ -29,6 +30,8 @@ enum Command {
     List(list::Args),
     /// Put one load on some strategies, and check the data afterwards
     Run(Box<run::Args>),
+    /// Step two clients through a strategy, and show the timeline
+    Race(race::Args),
     /// Play a lesson's scripts on real servers, or list the built-in lessons
     Play(play::Args),
     /// Start the lab's servers and say how to reach them, until Ctrl-C
@@ -41,6 +44,7 @@ pub fn main() -> ExitCode {
         Command::List(args) => list::run(args),
         Command::Run(args) => run::run(*args, lab).await,
         Command::Play(args) => play::run(args, lab).await,
+        Command::Race(args) => race::run(args, lab).await,
         Command::Up => up::run(lab).await,
     })
 }

@@ -5,6 +5,7 @@ mod command_line;
 mod faults;
 mod lessons;
 mod loads;
+mod race;
 mod real_pause;
 mod strategies;
 mod support;

@@ -3,12 +3,14 @@
 mod checker;
 mod faults;
 mod load;
+mod race;
 mod serve;
 mod stage;
 mod trial;
 
 pub use checker::{Judgement, Told};
 pub use load::{Running, run};
+pub use race::{race, race_trial};
 pub use serve::serve;
 pub use stage::Stage;
 pub use trial::Trial;

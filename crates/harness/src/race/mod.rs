@@ -1,0 +1,136 @@
+//! The stepper: two clients of the real strategy code, one command at a time.
+//!
+//! A schedule stops one client after so many commands. From then on, whoever has the turn keeps
+//! it until it ends or has to wait. The search tries every such point, in both clients.
+
+mod actor;
+mod arena;
+mod director;
+mod leases;
+mod masks;
+mod take;
+mod undo;
+mod watch;
+mod wording;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use locklab_core::{Recipe, Workload};
+use locklab_results::{Fault, Load, Race, Side, Stop, Verdict};
+use locklab_servers::Servers;
+
+use self::arena::Arena;
+use self::take::{Rank, Schedule, Take};
+use crate::Trial;
+
+/// Finds the schedule to show. Several races can run at once on the same servers.
+pub async fn race(
+    servers: &Arc<Servers>,
+    workload: Arc<dyn Workload>,
+    strategy: &'static Recipe,
+    fault: Option<Fault>,
+) -> Result<Race> {
+    let trial = race_trial(workload, strategy, fault)?;
+    let race = Race {
+        workload: trial.workload.name().to_owned(),
+        strategy: strategy.name.to_owned(),
+        fault,
+        ..Race::default()
+    };
+    let mut search = Search { arena: Arena::set_up(servers, trial).await?, race, shown: None };
+    let searched = search.try_every_point().await;
+    let removed = search.arena.remove().await;
+    searched.and(removed).map(|()| search.race)
+}
+
+/// What a race runs: two requests that want the same thing. Refuses one that cannot be stepped.
+pub fn race_trial(
+    workload: Arc<dyn Workload>,
+    strategy: &'static Recipe,
+    fault: Option<Fault>,
+) -> Result<Trial> {
+    if let Some(fault) = fault {
+        ensure!(fault.strikes_holder(), "{fault} cannot be stepped; use it with `locklab run`");
+    }
+    let load = Load {
+        clients: 2,
+        apps: 2,
+        pool: 2,
+        keys: 1,
+        contenders: 2,
+        stop: Stop::Requests(2),
+        // No clock may end anything. Where a lease or a wait ends, that is a step.
+        deadline: Duration::from_secs(60),
+        lease: Some(Duration::from_secs(600)),
+        fault,
+        ..Load::default()
+    };
+    let trial = Trial { workload, strategy, load };
+    trial.validate().map(|()| trial)
+}
+
+struct Search {
+    arena: Arena,
+    race: Race,
+    shown: Option<Rank>,
+}
+
+impl Search {
+    async fn try_every_point(&mut self) -> Result<()> {
+        for first in Side::BOTH {
+            for stop_after in 1.. {
+                let schedule = Schedule { first, stop_after, back_after: None };
+                let take = self.try_schedule(schedule).await?;
+                if take.is_overtaken_holder() && self.race.fault == Some(Fault::HolderPaused) {
+                    self.try_every_waking(schedule).await?;
+                }
+                if !take.stopped {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A paused holder may wake in the middle of its successor's turn, which is what defeats a
+    /// fence that is checked at the write alone.
+    async fn try_every_waking(&mut self, schedule: Schedule) -> Result<()> {
+        for commands in 1.. {
+            let schedule = Schedule { back_after: Some(commands), ..schedule };
+            if !self.try_schedule(schedule).await?.came_back {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn try_schedule(&mut self, schedule: Schedule) -> Result<Take> {
+        let take = self.arena.play(schedule).await?;
+        let judgement = self.arena.judge(take.told).await?;
+        let race = &mut self.race;
+        // The last waking is no waking at all, and that schedule has been counted.
+        if schedule.back_after.is_some() && !take.came_back {
+            return Ok(take);
+        }
+        race.schedules += 1;
+        race.schedules_violated += u64::from(judgement.verdict == Verdict::Violated);
+        if race.verdict != Verdict::Violated && judgement.verdict != Verdict::Inconclusive {
+            race.verdict = judgement.verdict;
+        }
+
+        let rank = take.rank(judgement.verdict, race.fault);
+        if self.shown.is_none_or(|shown| rank > shown) {
+            self.shown = Some(rank);
+            let stage = &self.arena.stage;
+            let calls_out = stage.trial.workload.shape().calls_out;
+            race.calls = calls_out.then(|| stage.service.calls().len() as u64);
+            race.told = take.told.map(|told| <&str>::from(told).to_owned());
+            let mut wording = self.arena.wording();
+            race.lines = wording.lines(&take.entries).await;
+            race.breaches = wording.breaches(judgement.breaches);
+        }
+        Ok(take)
+    }
+}
