@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use locklab_core::prelude::*;
-use locklab_core::redis_node::Granted;
 use rslock::LockManager;
 
 /// rslock sends its commands itself, with a random token. These stand for them at the gate.
 const TOKEN: &str = "<random token>";
 const UNLOCK_SCRIPT: &str = "-- delete if the token is ours";
+const REFUSED: &str = "refused, so rslock unlocks every node";
 
 /// What `LockManager::acquire` does by default: rounds of three tries, with a random sleep of up
 /// to 200 ms between the tries of a round and none between rounds.
@@ -45,9 +45,9 @@ impl Locks {
             set.arg(&key).arg(TOKEN).arg("NX").arg("PX").arg(client.lease().as_millis() as u64);
             let try_lock = async {
                 let lock = self.manager.lock(key.as_str(), client.lease()).await;
-                Ok(Granted(lock.map(|lock| held.push(lock)).is_ok()))
+                Ok(lock.map(|lock| held.push(lock)).map_or(REFUSED, |()| "granted"))
             };
-            if !client.redis(Lock, &set, self.nodes, try_lock).await?.0 {
+            if client.redis(Lock, &set, self.nodes, try_lock).await? == REFUSED {
                 self.unlock(client, held).await;
                 return Err(Setback::Retry(Cause::Busy));
             }
