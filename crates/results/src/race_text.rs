@@ -52,32 +52,25 @@ impl Race {
         if let Some(calls) = self.calls {
             text += &format!("  Calls that reached the outside service: {calls}\n");
         }
-        text + "\n" + &paragraph(&self.evidence(), "")
-    }
-
-    fn evidence(&self) -> String {
-        let tried = format!("Schedules tried: {}.", self.schedules);
-        match self.verdict {
-            Verdict::Violated => format!(
-                "{tried} Of those, {} broke an invariant, and this is the shortest. \
-                 The count is evidence, not proof, that none is shorter.",
-                self.schedules_violated
-            ),
-            Verdict::Held => format!(
-                "{tried} None broke an invariant. That is evidence, not proof: \
-                 it covers two clients with one request each."
-            ),
-            Verdict::Inconclusive => format!(
-                "{tried} No request was applied in any, so they are neither evidence nor proof."
-            ),
-        }
+        let result = match self.verdict {
+            Verdict::Violated => {
+                format!("{} broke an invariant, and this is the shortest", self.schedules_violated)
+            }
+            Verdict::Held => "None broke an invariant".to_owned(),
+            Verdict::Inconclusive => "No request was applied in any".to_owned(),
+        };
+        format!(
+            "{text}\n{} schedules were tried. {result}.\n\
+             They have two clients with one request each, so a pass is evidence, not proof.\n",
+            self.schedules
+        )
     }
 }
 
 fn in_its_column(line: &Line) -> String {
     let command = &line.command;
     let mut rows = match line.kind {
-        _ if line.resumed => wrap(&format!("(its {} returns)", line.step), "", " "),
+        _ if line.resumed => vec!["(the wait ends)".to_owned()],
         LineKind::Sql => wrap(command, "", "  "),
         LineKind::Implicit => wrap(&format!("{command} *"), "", "  "),
         LineKind::Redis(1) => wrap(command, "redis> ", "  "),

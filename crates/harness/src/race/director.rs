@@ -38,8 +38,8 @@ pub struct Director<'a> {
 
 impl<'a> Director<'a> {
     pub fn new(arena: &'a mut Arena, schedule: Schedule) -> Self {
-        let (states, back_offs, earlier_waiter_lost) = Default::default();
-        Self { arena, schedule, states, back_offs, take: Take::new(), earlier_waiter_lost }
+        let (states, back_offs, take, earlier_waiter_lost) = Default::default();
+        Self { arena, schedule, states, back_offs, take, earlier_waiter_lost }
     }
 
     /// None where a deadlock was decided by timing, so that the schedule must be played again.
@@ -53,8 +53,13 @@ impl<'a> Director<'a> {
         self.take.stopped_after_work = matches!(self.take.entries.last(),
             Some((_, Entry::Answered(order, _))) if order.step == Step::Work);
 
+        // Inside an autocommit statement a rival can cut in, but the client's fate plays no part.
+        let is_inside_statement = matches!(
+            self.state(first),
+            State::AtGate(Order { step: Step::Commit, words: Words::Implicit(_) }, _)
+        );
         match self.arena.stage.trial.load.fault {
-            Some(fault) if self.take.stopped => self.strike(fault).await?,
+            Some(fault) if self.take.stopped && !is_inside_statement => self.strike(fault).await?,
             _ => self.take_turns(first.other()).await?,
         }
         Ok((!self.earlier_waiter_lost).then_some(self.take))
@@ -97,10 +102,7 @@ impl<'a> Director<'a> {
         if let Words::Redis { args, .. } = &order.words {
             self.arena.leases.note(args);
         }
-        // Taking a connection is worth a line only where it is a second one.
-        let is_dull = order.step == Step::Connect
-            && self.arena.actors[side as usize].app.connections_in_use() == 0;
-        let is_private = order.is_private();
+        let (is_dull, is_private) = (self.is_dull(side, &order), order.is_private());
         let _ = leave.send(Leave::GoOn);
 
         let Some(heard) = self.reply_or_wait(side, &order).await? else {
@@ -119,6 +121,17 @@ impl<'a> Director<'a> {
         }
         self.await_next(side).await?;
         if is_private { Ok(()) } else { self.settle(side.other()).await }
+    }
+
+    /// Not worth a line: taking a first connection, and going through a local queue once more.
+    fn is_dull(&self, side: Side, order: &Order) -> bool {
+        match order.step {
+            Step::Connect => self.arena.actors[side as usize].app.connections_in_use() == 0,
+            Step::Queue => self.take.entries.iter().any(|(client, entry)| {
+                *client == side && matches!(entry, Entry::Answered(it, _) if it.step == Step::Queue)
+            }),
+            _ => false,
+        }
     }
 
     /// Finds out whether a blocked client has been let through.
@@ -179,7 +192,7 @@ impl<'a> Director<'a> {
                 let attempt = attempt?;
                 let told = Told::from(&attempt);
                 let why = attempt.err().map(|setback| format!(": {setback}")).unwrap_or_default();
-                self.take.told[side as usize] = told;
+                self.take.answers[side as usize] = Some(told);
                 self.write(side, Entry::Ends(format!("{}{why}", <&str>::from(told))));
                 State::Ended
             }

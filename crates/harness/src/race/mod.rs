@@ -79,8 +79,10 @@ struct Search {
 
 impl Search {
     async fn try_every_point(&mut self) -> Result<()> {
+        // Without a fault, to stop before the first command is to let the other go first.
+        let earliest = usize::from(self.race.fault.is_none());
         for first in Side::BOTH {
-            for stop_after in 1.. {
+            for stop_after in earliest.. {
                 let schedule = Schedule { first, stop_after, back_after: None };
                 let take = self.try_schedule(schedule).await?;
                 if take.is_overtaken_holder() && self.race.fault == Some(Fault::HolderPaused) {
@@ -108,25 +110,25 @@ impl Search {
 
     async fn try_schedule(&mut self, schedule: Schedule) -> Result<Take> {
         let take = self.arena.play(schedule).await?;
-        let judgement = self.arena.judge(take.told).await?;
-        let race = &mut self.race;
         // The last waking is no waking at all, and that schedule has been counted.
         if schedule.back_after.is_some() && !take.came_back {
             return Ok(take);
         }
+        let judgement = self.arena.judge(take.told()).await?;
+        let race = &mut self.race;
         race.schedules += 1;
         race.schedules_violated += u64::from(judgement.verdict == Verdict::Violated);
         if race.verdict != Verdict::Violated && judgement.verdict != Verdict::Inconclusive {
             race.verdict = judgement.verdict;
         }
 
-        let rank = take.rank(judgement.verdict, race.fault);
+        let rank = take.rank(judgement.verdict);
         if self.shown.is_none_or(|shown| rank > shown) {
             self.shown = Some(rank);
             let stage = &self.arena.stage;
             let calls_out = stage.trial.workload.shape().calls_out;
             race.calls = calls_out.then(|| stage.service.calls().len() as u64);
-            race.told = take.told.map(|told| <&str>::from(told).to_owned());
+            race.told = take.told().map(|told| <&str>::from(told).to_owned());
             let mut wording = self.arena.wording();
             race.lines = wording.lines(&take.entries).await;
             race.breaches = wording.breaches(judgement.breaches);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use locklab_core::sql::{Statement, Value};
 use locklab_core::{Cause, Setback, Step};
-use locklab_results::{Fault, Side, Verdict};
+use locklab_results::{Side, Verdict};
 
 use crate::Told;
 
@@ -51,9 +51,11 @@ pub enum Entry {
     Ends(String),
 }
 
+#[derive(Default)]
 pub struct Take {
     pub entries: Vec<(Side, Entry)>,
-    pub told: [Told; 2],
+    /// None for a client that never answered.
+    pub answers: [Option<Told>; 2],
     /// False where the first client ended before it came to the point.
     pub stopped: bool,
     pub stopped_after_work: bool,
@@ -62,7 +64,7 @@ pub struct Take {
 }
 
 /// The greater, the better worth showing.
-pub type Rank = (bool, [bool; 4], Reverse<usize>);
+pub type Rank = (bool, [bool; 6], Reverse<usize>);
 
 impl Order {
     /// To stop after a local step or a BEGIN, which takes no snapshot, is to stop before it.
@@ -83,15 +85,8 @@ impl Heard {
 }
 
 impl Take {
-    pub fn new() -> Self {
-        Self {
-            entries: Vec::new(),
-            told: [Told::Unknown; 2],
-            stopped: false,
-            stopped_after_work: false,
-            lease_ended: false,
-            came_back: false,
-        }
+    pub fn told(&self) -> [Told; 2] {
+        self.answers.map(|told| told.unwrap_or(Told::Unknown))
     }
 
     /// Whether the first client lost its lease between its read and its write.
@@ -101,11 +96,14 @@ impl Take {
 
     /// Of those that break an invariant, the shortest. Of the rest, the shortest in which the
     /// lock has most to do.
-    pub fn rank(&self, verdict: Verdict, fault: Option<Fault>) -> Rank {
+    pub fn rank(&self, verdict: Verdict) -> Rank {
         let any = |is: fn(&Entry) -> bool| self.entries.iter().any(|(_, entry)| is(entry));
+        let struck = any(|entry| matches!(entry, Entry::Suffers(_)));
         let interest = [
             self.stopped,
-            fault.is_some() && self.stopped_after_work,
+            struck,
+            struck && self.stopped_after_work,
+            !self.came_back,
             any(|entry| matches!(entry, Entry::Resumed(_, heard) if heard.is_deadlock())),
             any(|entry| match entry {
                 Entry::Answered(order, _) => order.step == Step::BackOff,
