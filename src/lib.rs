@@ -4,4 +4,5 @@ pub mod catalogue;
 pub mod cli;
 pub mod lab;
 pub mod progress;
+pub mod suite;
 pub mod wrong_call;

@@ -1,9 +1,11 @@
 //! The command line. Each command is a file with its `Args` and a `run`.
 
+mod bench;
 mod list;
 mod options;
 mod play;
 mod race;
+mod report;
 mod run;
 mod run_table;
 mod table;
@@ -30,6 +32,10 @@ enum Command {
     List(list::Args),
     /// Put one load on some strategies, and check the data afterwards
     Run(Box<run::Args>),
+    /// Run the whole suite, as `cargo bench` does, and write the report
+    Bench(bench::Args),
+    /// Draw the report again from saved results
+    Report(report::Args),
     /// Step two clients through a strategy, and show the timeline
     Race(race::Args),
     /// Play a lesson's scripts on real servers, or list the built-in lessons
@@ -45,6 +51,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(*args, lab).await,
         Command::Play(args) => play::run(args, lab).await,
         Command::Race(args) => race::run(args, lab).await,
+        Command::Bench(args) => bench::run(args, lab).await,
+        Command::Report(args) => report::run(args),
         Command::Up => up::run(lab).await,
     })
 }
