@@ -18,6 +18,8 @@ pub struct Shape {
     pub one_statement: Option<Template>,
     /// Whether the decision rests on a row being absent. No row lock covers such a row.
     pub relies_on_absence: bool,
+    /// Whether requests for different rows are rivals too, as for a supply that they share.
+    pub rivals_across_rows: bool,
 }
 
 /// Which rows a request is after.

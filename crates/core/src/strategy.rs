@@ -57,6 +57,8 @@ pub enum Fit {
 impl Fit {
     pub const NO_ONE_STATEMENT: Self =
         Self::NotApplicable("The workload has no one-statement form.");
+    pub const GUARDS_ONE_ROW: Self =
+        Self::Breaks("It guards one row, and requests for different rows are rivals too.");
     pub const UNDER_A_LEASE: Self =
         Self::Holds("The lock wraps the transaction, as long as the lease lasts.");
 

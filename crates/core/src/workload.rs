@@ -1,5 +1,7 @@
 //! A problem that needs a lock, stated without I/O and without a lock.
 
+use std::any::Any;
+
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::{Distribution, Zipf};
@@ -7,7 +9,7 @@ use rand_distr::{Distribution, Zipf};
 use crate::Shape;
 use crate::sql::{Row, Statement};
 
-pub trait Workload: Send + Sync {
+pub trait Workload: Any + Send + Sync {
     fn name(&self) -> &str;
 
     /// The situation, in a sentence or two.
@@ -22,6 +24,11 @@ pub trait Workload: Send + Sync {
     /// That is how a pool gets a row for each request, and never runs out.
     fn needs_plan(&self) -> bool {
         false
+    }
+
+    /// Refuses to run on a server with these schemas, if its SQL could reach into one of them.
+    fn keep_out_of(&self, _schemas: &[String]) -> anyhow::Result<()> {
+        Ok(())
     }
 
     /// Request number `n`, from 1. The same arguments always give the same request.

@@ -12,5 +12,5 @@ pub use checker::{Judgement, Told};
 pub use load::{Running, run};
 pub use race::{race, race_trial};
 pub use serve::serve;
-pub use stage::Stage;
+pub use stage::{Stage, keep_out_of_other_schemas};
 pub use trial::Trial;

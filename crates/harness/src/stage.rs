@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use locklab_core::{AppSettings, Job, Keeper, RedisUse, Service};
+use locklab_core::{AppSettings, Job, Keeper, RedisUse, Service, Workload};
 use locklab_servers::{Scratch, Servers};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, PgConnection};
 
@@ -41,6 +41,7 @@ impl Stage {
 
     async fn create_tables(&self) -> Result<()> {
         let (workload, mut db) = (&self.trial.workload, self.connect().await?);
+        keep_out_of_other_schemas(&**workload, &mut db).await?;
         // The set-up need not survive a crash until the first request commits, which flushes it too.
         db.execute("SET synchronous_commit = off").await?;
         if workload.needs_plan() {
@@ -157,4 +158,14 @@ impl Stage {
     pub async fn remove(self) -> Result<()> {
         self.scratch.remove().await
     }
+}
+
+/// Comes before any SQL of the workload is sent.
+pub async fn keep_out_of_other_schemas(
+    workload: &dyn Workload,
+    db: &mut PgConnection,
+) -> Result<()> {
+    let schemas =
+        sqlx::query_scalar("SELECT nspname::text FROM pg_namespace").fetch_all(db).await?;
+    workload.keep_out_of(&schemas)
 }

@@ -90,6 +90,7 @@ impl WorkloadFile {
             calls_out: fields.calls_out,
             one_statement: fields.one_statement.as_deref().map(Template::new),
             relies_on_absence: !updates_in_place || !fields.forbid.is_empty(),
+            rivals_across_rows: false,
         };
         let templates = reads.iter().map(|read| &read.template).chain(&writes);
         let has_contenders = templates.flat_map(Template::parameters).any(|name| name == "item");

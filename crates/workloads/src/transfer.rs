@@ -33,6 +33,7 @@ impl Transfer {
                 calls_out: false,
                 one_statement: Some(Template::new(ONE_STATEMENT)),
                 relies_on_absence: false,
+                rivals_across_rows: false,
             },
             invariants: invariants(),
         }

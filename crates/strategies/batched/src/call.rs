@@ -23,6 +23,7 @@ pub fn create_function(shape: &Shape) -> String {
     };
     format!(
         "CREATE FUNCTION apply_batch(bigint, bigint[]{arrays}) RETURNS boolean[] LANGUAGE plpgsql AS $lab$
+         #variable_conflict use_column
          DECLARE lab_applied boolean[] = '{{}}';
          BEGIN
            {locks}

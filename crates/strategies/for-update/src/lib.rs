@@ -27,6 +27,7 @@ fn fit(shape: &Shape) -> Fit {
         (Rows::Any, _) => {
             Fit::Holds("Everyone queues for the first free row, then moves on to the next.")
         }
+        (Rows::Known, _) if shape.rivals_across_rows => Fit::GUARDS_ONE_ROW,
         (Rows::Known, Keys::Unordered) => {
             Fit::Holds("PostgreSQL ends each deadlock, and the loser tries again.")
         }

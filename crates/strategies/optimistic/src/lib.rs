@@ -27,6 +27,7 @@ fn fit(shape: &Shape) -> Fit {
         Shape { calls_out: true, .. } => {
             Fit::Breaks("The loser has called out before it learns that it lost.")
         }
+        Shape { rows: Rows::Known, rivals_across_rows: true, .. } => Fit::GUARDS_ONE_ROW,
         _ => Fit::Holds("The second write finds a newer version, and starts again."),
     }
 }

@@ -50,5 +50,5 @@ impl Strategy for Queued {
 
 /// A row lock saves a round trip, where the rows exist and are read in a fixed order.
 fn row_locks_suffice(shape: &Shape) -> bool {
-    shape.rows == Rows::Known && shape.keys != Keys::Unordered
+    shape.rows == Rows::Known && shape.keys != Keys::Unordered && !shape.rivals_across_rows
 }

@@ -9,6 +9,7 @@ pub const UNIQUE_CLAIM_FIRST: Recipe = Recipe {
     summary: "Commit a claim against a unique index, then call out.",
     fit: |shape| match shape {
         _ if !shape.creates_row() => crate::NO_NEW_ROW,
+        Shape { calls_out: true, rivals_across_rows: true, .. } => Fit::GUARDS_ONE_ROW,
         Shape { calls_out: true, .. } => {
             Fit::Holds("Only the request whose claim is committed calls out.")
         }

@@ -31,6 +31,7 @@ fn fit(shape: &Shape) -> Fit {
         Shape { calls_out: true, .. } => {
             Fit::Breaks("The index allows one row, but both have called out by then.")
         }
+        Shape { rivals_across_rows: true, .. } => Fit::GUARDS_ONE_ROW,
         _ => Fit::Holds("The index lets one insert through."),
     }
 }
