@@ -1,11 +1,13 @@
 //! Every strategy and workload, by name. No list of pairs exists: fit follows from the shape.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use locklab_core::{Recipe, RedisUse, Workload};
+use locklab_workloads::WorkloadFile;
 
-use crate::wrong_call::unknown_name;
+use crate::wrong_call::{unknown_name, wrong_call};
 
 /// From the simplest to run in production to the most involved.
 pub const STRATEGIES: &[Recipe] = &[
@@ -46,11 +48,15 @@ pub fn workloads() -> Vec<Arc<dyn Workload>> {
     locklab_workloads::built_in()
 }
 
+/// A built-in workload's name, or the path of a workload file.
 pub fn workload(name: &str) -> Result<Arc<dyn Workload>> {
-    let known = workloads();
-    let found = known.iter().find(|workload| workload.name().eq_ignore_ascii_case(name)).cloned();
-    found
-        .ok_or_else(|| unknown_name("workload", name, known.iter().map(|workload| workload.name())))
+    let (known, path) = (workloads(), Path::new(name));
+    match known.iter().find(|workload| workload.name().eq_ignore_ascii_case(name)) {
+        Some(built_in) => Ok(built_in.clone()),
+        None if path.exists() => Ok(Arc::new(WorkloadFile::read(path)?)),
+        None if name.contains(['/', '.']) => Err(wrong_call(format!("there is no file {name}"))),
+        None => Err(unknown_name("workload", name, known.iter().map(|workload| workload.name()))),
+    }
 }
 
 /// How many Redis nodes the lab must start for these strategies.

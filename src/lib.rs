@@ -1,6 +1,7 @@
 //! The catalogue, the experiments and the command line.
 
 pub mod catalogue;
+pub mod check;
 pub mod cli;
 pub mod lab;
 pub mod progress;

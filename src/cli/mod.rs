@@ -1,7 +1,9 @@
 //! The command line. Each command is a file with its `Args` and a `run`.
 
 mod bench;
+mod check;
 mod list;
+mod new;
 mod options;
 mod play;
 mod race;
@@ -40,6 +42,10 @@ enum Command {
     Race(race::Args),
     /// Play a lesson's scripts on real servers, or list the built-in lessons
     Play(play::Args),
+    /// Start a workload file of your own
+    New(new::Args),
+    /// Find out whether a workload file is sound
+    Check(check::Args),
     /// Start the lab's servers and say how to reach them, until Ctrl-C
     Up,
 }
@@ -53,6 +59,8 @@ pub fn main() -> ExitCode {
         Command::Race(args) => race::run(args, lab).await,
         Command::Bench(args) => bench::run(args, lab).await,
         Command::Report(args) => report::run(args),
+        Command::New(args) => new::run(args),
+        Command::Check(args) => check::run(args, lab).await,
         Command::Up => up::run(lab).await,
     })
 }

@@ -40,6 +40,7 @@ pub async fn run(args: Args, lab: &Lab) -> Result<()> {
     let strategy = catalogue::strategy(&args.strategy)?;
     locklab_harness::race_trial(workload.clone(), strategy, args.fault).map_err(wrong_call)?;
     let servers = lab.servers(catalogue::redis_nodes([strategy])).await?;
+    crate::check::prepare(&servers, &workload).await?;
     let race = locklab_harness::race(&servers, workload, strategy, args.fault).await?;
     if args.json {
         println!("{}", serde_json::to_string(&race)?);

@@ -43,6 +43,7 @@ pub async fn run(args: Args, lab: &Lab) -> Result<()> {
     for trial in &trials {
         trial.check_rights(&servers).map_err(wrong_call)?;
     }
+    crate::check::prepare(&servers, &trials[0].workload).await?;
     let progress = Progress::over(trials.len());
     let mut runs = Vec::new();
     for trial in &trials {

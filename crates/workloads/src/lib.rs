@@ -5,7 +5,7 @@ mod transfer;
 
 use std::sync::Arc;
 
-pub use file::WorkloadFile;
+pub use file::{Read, Remark, Source, Sources, WorkloadFile, parameters};
 use locklab_core::Workload;
 use transfer::Transfer;
 
@@ -23,3 +23,6 @@ pub fn built_in() -> Vec<Arc<dyn Workload>> {
         file("notify", include_str!("../builtin/notify.toml")),
     ]
 }
+
+/// What `locklab new` writes.
+pub const START: &str = include_str!("../start.toml");

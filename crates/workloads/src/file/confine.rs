@@ -1,0 +1,181 @@
+//! Keeps a file's SQL inside the lab's scratch schema.
+//!
+//! That schema is alone on the search path, so a plain name cannot reach another table. What could
+//! is refused here: a schema's name, a change of the path, SQL that is built at run time, and
+//! statements about the whole database.
+
+use locklab_core::sql::tokens::{Kind, Token};
+
+use super::source::{find_pair, is_any, name};
+use super::{Remark, Source};
+
+const OWN_SCHEMA: &str = "the lab works only in a scratch schema of its own";
+
+const SETUP_VERBS: &str = "INSERT UPDATE DELETE SELECT WITH TRUNCATE DO CALL BEGIN COMMIT";
+const MODIFIERS: &str = "OR REPLACE UNIQUE UNLOGGED MATERIALIZED CONSTRAINT ON";
+const SCHEMA_OBJECTS: &str =
+    "TABLE COLUMN INDEX VIEW SEQUENCE TYPE DOMAIN FUNCTION PROCEDURE TRIGGER STATISTICS";
+const NOT_IN_A_BODY: &str = "CREATE ALTER DROP GRANT REVOKE REASSIGN COPY SET RESET DISCARD LOAD \
+                             IMPORT SECURITY COMMENT ANALYZE ANALYSE CLUSTER REINDEX CHECKPOINT";
+
+/// Every piece of SQL in the file passes here.
+pub fn confine(sql: &Source) -> Result<(), Remark> {
+    let everything = with_bodies(sql);
+    for part in &everything {
+        stays_inside(part)?;
+    }
+    // A table or an alias is also named somewhere on its own. A schema never is.
+    let mut known: Vec<String> = ["new", "old", "excluded"].map(String::from).into();
+    for code in everything.iter().map(Source::code) {
+        let dot_at = |index: usize| code.get(index).is_some_and(|token| token.text == ".");
+        let alone = (0..code.len()).filter(|at| !dot_at(at + 1) && !dot_at(at.wrapping_sub(1)));
+        known.extend(alone.filter_map(|at| name(&code[at])));
+    }
+    match qualifier(sql, |name| name == "public" || !known.contains(name)) {
+        Some((name, remark)) => Err(Remark {
+            message: format!(
+                "`{name}.` names a schema (or is a misspelt alias), and {OWN_SCHEMA}. Leave the schema out, and create the table in `setup`"
+            ),
+            ..remark
+        }),
+        None => Ok(()),
+    }
+}
+
+/// An alias can share its name with a schema, and only the server knows its schemas.
+pub fn keep_out_of(sql: &Source, schemas: &[String]) -> Result<(), Remark> {
+    // PostgreSQL cuts a name to 63 bytes.
+    let is_schema =
+        |name: &String| schemas.iter().any(|it| *it == name[..name.floor_char_boundary(63)]);
+    let Some((name, remark)) = qualifier(sql, is_schema) else { return Ok(()) };
+    let message = format!(
+        "this server has a schema called {name}, which `{name}.` could reach, and {OWN_SCHEMA}. Leave the schema out, or use another alias"
+    );
+    Err(Remark { message, ..remark })
+}
+
+/// The first name before a dot that is `suspect`, and its line.
+fn qualifier(sql: &Source, suspect: impl Fn(&String) -> bool) -> Option<(String, Remark)> {
+    with_bodies(sql).iter().find_map(|part| {
+        let is_suspect = |token: &Token| name(token).is_some_and(|name| suspect(&name));
+        let token = find_pair(&part.code(), |token, next| next.text == "." && is_suspect(token))?;
+        Some((name(&token)?, part.at(token.start, "")))
+    })
+}
+
+pub fn confine_setup(setup: &Source) -> Result<(), Remark> {
+    for statement in setup.statements() {
+        let code = statement.code();
+        let object = code[1..].iter().find(|token| !is_any(token, MODIFIERS));
+        let defines = is_any(&code[0], "CREATE ALTER DROP COMMENT");
+        if !(is_any(&code[0], SETUP_VERBS)
+            || defines && object.is_some_and(|it| is_any(it, SCHEMA_OBJECTS)))
+        {
+            let words = &statement.text[..object.filter(|_| defines).unwrap_or(&code[0]).end()];
+            return Err(statement.remark(format!(
+                "`setup` cannot run {words}: {OWN_SCHEMA}, and changes no setting. It can create, alter and fill \
+                 tables, indexes, views, sequences, types, functions and triggers"
+            )));
+        }
+        if has_body(&code) {
+            plain_body(&statement)?;
+        }
+    }
+    Ok(())
+}
+
+fn has_body(statement: &[Token]) -> bool {
+    let mut words = statement.iter().filter(|it| !is_any(it, "CREATE OR REPLACE"));
+    words.next().is_some_and(|word| is_any(word, "DO FUNCTION PROCEDURE"))
+}
+
+/// Only a body that the lab can read can be confined.
+fn plain_body(statement: &Source) -> Result<(), Remark> {
+    let unreadable = |word: &Token, next: &Token| match next.kind {
+        Kind::Text if is_any(word, "AS DO plpgsql") => !next.text.starts_with('$'),
+        _ => {
+            is_any(word, "LANGUAGE")
+                && word.depth == 0
+                && !["sql", "plpgsql"]
+                    .contains(&next.text.trim_matches('\'').to_lowercase().as_str())
+        }
+    };
+    if let Some(word) = find_pair(&statement.code(), unreadable) {
+        return Err(statement.at(word.start, "a body must be in sql or plpgsql, between $$ and $$"));
+    }
+    for body in bodies(statement) {
+        let code = body.code();
+        for (index, token) in code.iter().enumerate() {
+            let begins = index == 0
+                || code[index - 1].text == ";"
+                || is_any(&code[index - 1], "BEGIN THEN ELSE LOOP");
+            if is_any(token, "EXECUTE") || begins && is_any(token, NOT_IN_A_BODY) {
+                let cause = format!(
+                    "a body cannot use {}: it could reach any table, and {OWN_SCHEMA}",
+                    token.text
+                );
+                return Err(body.at(token.start, cause));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn bodies(statement: &Source) -> Vec<Source> {
+    let code = statement.code();
+    let quoted = code.iter().filter(|it| has_body(&code) && it.kind == Kind::Text);
+    let body = |token: &Token| {
+        let tag = token.text.strip_prefix('$')?.find('$')? + 2;
+        Some(statement.part(token.start + tag..token.end() - tag))
+    };
+    quoted.filter_map(body).collect()
+}
+
+fn with_bodies(sql: &Source) -> Vec<Source> {
+    let bodies = sql.statements().into_iter().flat_map(|statement| bodies(&statement));
+    std::iter::once(sql.clone()).chain(bodies).collect()
+}
+
+fn stays_inside(sql: &Source) -> Result<(), Remark> {
+    let code = sql.code();
+    for (index, token) in code.iter().enumerate() {
+        let Some(word) = name(token) else { continue };
+        let after = &code[index + 1..];
+        let next = after.first().map_or("", |next| next.text);
+        let is_table =
+            index > 0 && is_any(&code[index - 1], "FROM JOIN INTO UPDATE TABLE ONLY TRUNCATE");
+        let cause = match word.as_str() {
+            "search_path" | "set_config" => "could change the search path",
+            "set" if next.eq_ignore_ascii_case("SCHEMA") => "SCHEMA leaves the schema",
+            "u" if next == "&" && after.get(1).is_some_and(|it| it.kind == Kind::QuotedName) => {
+                "with & can spell any name"
+            }
+            "nextval" | "setval" if next == "(" && !names_plain_sequence(&after[1..]) => {
+                "needs a sequence's plain name in quotes, with no schema"
+            }
+            "pg_sleep" | "pg_typeof" | "pg_get_serial_sequence" => continue,
+            _ if word.starts_with("pg_") && word.contains("advisory") => {
+                return Err(sql.at(token.start, super::rules::NO_LOCK_OF_ITS_OWN));
+            }
+            _ if word.starts_with("pg_") && (is_table || next == "(") => "is the server's own",
+            _ if next == "(" && runs_text_as_sql(&word) => "can reach any table",
+            _ => continue,
+        };
+        return Err(sql.at(token.start, format!("{} {cause}, and {OWN_SCHEMA}", token.text)));
+    }
+    Ok(())
+}
+
+fn names_plain_sequence(arguments: &[Token]) -> bool {
+    let mut rest =
+        arguments.iter().skip_while(|it| is_any(it, "pg_get_serial_sequence") || it.text == "(");
+    rest.next().is_some_and(|text| text.text.starts_with('\'') && !text.text.contains('.'))
+        && rest.next().is_some_and(|next| [")", ",", "::"].contains(&next.text))
+}
+
+fn runs_text_as_sql(function: &str) -> bool {
+    function.contains("_to_xml")
+        || ["dblink", "lo_", "ts_stat", "ts_rewrite"]
+            .iter()
+            .any(|start| function.starts_with(start))
+}
