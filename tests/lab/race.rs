@@ -164,6 +164,13 @@ async fn a_silent_holder_keeps_a_database_lock_but_not_a_lease_or_one_statement(
     }
 }
 
+#[tokio::test]
+async fn a_holder_that_never_comes_back_does_not_hide_a_missing_lock() {
+    let race = race("stock", "no-lock", Some(Fault::HolderKilled)).await;
+    assert_eq!(race.verdict, Verdict::Violated, "{race}");
+    assert!(race.to_string().contains("That takes no fault."), "{race}");
+}
+
 /// A counter that each request raises, with more in its set-up and its read.
 fn counter(more_setup: &str, more_columns: &str, more_write: &str) -> Arc<dyn Workload> {
     let file = format!(

@@ -49,6 +49,10 @@ impl Race {
             text += &paragraph(&format!("Not true: {}", breach.invariant), "  ");
             text.extend(breach.examples.iter().map(|row| paragraph(row, "    ")));
         }
+        let is_struck = self.lines.iter().any(|line| line.kind == LineKind::Fault);
+        if self.fault.is_some() && !is_struck && self.verdict == Verdict::Violated {
+            text += "  That takes no fault.\n";
+        }
         if let Some(calls) = self.calls {
             text += &format!("  Calls that reached the outside service: {calls}\n");
         }

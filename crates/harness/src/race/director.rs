@@ -58,7 +58,7 @@ impl<'a> Director<'a> {
             self.state(first),
             State::AtGate(Order { step: Step::Commit, words: Words::Implicit(_) }, _)
         );
-        match self.arena.stage.trial.load.fault {
+        match self.schedule.fault {
             Some(fault) if self.take.stopped && !is_inside_statement => self.strike(fault).await?,
             _ => self.take_turns(first.other()).await?,
         }

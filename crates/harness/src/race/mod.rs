@@ -40,7 +40,7 @@ pub async fn race(
         ..Race::default()
     };
     let mut search = Search { arena: Arena::set_up(servers, trial).await?, race, shown: None };
-    let searched = search.try_every_point().await;
+    let searched = search.run().await;
     let removed = search.arena.remove().await;
     searched.and(removed).map(|()| search.race)
 }
@@ -78,14 +78,24 @@ struct Search {
 }
 
 impl Search {
-    async fn try_every_point(&mut self) -> Result<()> {
+    async fn run(&mut self) -> Result<()> {
+        self.try_every_point(self.race.fault).await?;
+        // A client that never comes back overwrites nothing, so even no lock at all would hold.
+        let is_final = matches!(self.race.fault, Some(Fault::HolderKilled | Fault::HolderCutOff));
+        if is_final && self.race.verdict != Verdict::Violated {
+            self.try_every_point(None).await?;
+        }
+        Ok(())
+    }
+
+    async fn try_every_point(&mut self, fault: Option<Fault>) -> Result<()> {
         // Without a fault, to stop before the first command is to let the other go first.
-        let earliest = usize::from(self.race.fault.is_none());
+        let earliest = usize::from(fault.is_none());
         for first in Side::BOTH {
             for stop_after in earliest.. {
-                let schedule = Schedule { first, stop_after, back_after: None };
+                let schedule = Schedule { first, stop_after, fault, back_after: None };
                 let take = self.try_schedule(schedule).await?;
-                if take.is_overtaken_holder() && self.race.fault == Some(Fault::HolderPaused) {
+                if take.is_overtaken_holder() && fault == Some(Fault::HolderPaused) {
                     self.try_every_waking(schedule).await?;
                 }
                 if !take.stopped {
@@ -110,8 +120,10 @@ impl Search {
 
     async fn try_schedule(&mut self, schedule: Schedule) -> Result<Take> {
         let take = self.arena.play(schedule).await?;
-        // The last waking is no waking at all, and that schedule has been counted.
-        if schedule.back_after.is_some() && !take.came_back {
+        // A point that was never reached makes this a schedule that has been counted already.
+        if (schedule.back_after.is_some() && !take.came_back)
+            || (schedule.fault != self.race.fault && !take.stopped)
+        {
             return Ok(take);
         }
         let judgement = self.arena.judge(take.told()).await?;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use locklab_core::sql::{Statement, Value};
 use locklab_core::{Cause, Setback, Step};
-use locklab_results::{Side, Verdict};
+use locklab_results::{Fault, Side, Verdict};
 
 use crate::Told;
 
@@ -12,8 +12,10 @@ use crate::Told;
 #[derive(Clone, Copy)]
 pub struct Schedule {
     pub first: Side,
-    /// The first client stops after this many commands. A fault strikes there.
+    /// The first client stops after this many commands.
     pub stop_after: usize,
+    /// What strikes it there.
+    pub fault: Option<Fault>,
     /// It comes back this many of its rival's commands after its lease has ended.
     /// With none, it comes back when its rival ends or has to wait.
     pub back_after: Option<usize>,
