@@ -141,7 +141,7 @@ fn with_message(mut lines: Vec<String>, played: &Played) -> Vec<String> {
     lines
 }
 
-async fn end_line(on_enter: bool) -> Result<()> {
+pub(super) async fn end_line(on_enter: bool) -> Result<()> {
     if on_enter {
         io::stdout().flush()?;
         let enter = tokio::task::spawn_blocking(|| io::stdin().read_line(&mut String::new()));
@@ -154,6 +154,6 @@ async fn end_line(on_enter: bool) -> Result<()> {
 }
 
 /// Where `println!` would panic, as under `| head`, this returns, so that the servers are cleared up.
-fn say(text: &str) -> Result<()> {
+pub(super) fn say(text: &str) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
 }

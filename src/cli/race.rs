@@ -1,13 +1,13 @@
 //! `locklab race`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
-use anstream::{print, println};
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use locklab_results::{Fault, Race};
+use locklab_results::Fault;
 use strum::VariantArray;
 
+use super::play::{end_line, say};
 use crate::catalogue;
 use crate::lab::Lab;
 use crate::wrong_call::wrong_call;
@@ -43,30 +43,15 @@ pub async fn run(args: Args, lab: &Lab) -> Result<()> {
     crate::check::prepare(&servers, &workload).await?;
     let race = locklab_harness::race(&servers, workload, strategy, args.fault).await?;
     if args.json {
-        println!("{}", serde_json::to_string(&race)?);
-    } else if args.step {
-        tokio::task::spawn_blocking(move || reveal(&race)).await??;
-    } else {
-        print!("{race}");
+        return say(&serde_json::to_string(&race)?);
     }
-    Ok(())
-}
-
-/// At the end of the input, the rest comes at once.
-fn reveal(race: &Race) -> io::Result<()> {
-    let echoes = io::stdin().is_terminal() && io::stdout().is_terminal();
-    let frames = race.frames();
-    let (verdict, steps) = frames.split_last().expect("a race ends with its verdict");
-    eprintln!("Enter shows the next step.");
-    for frame in steps {
-        print!("{}", frame.trim_end_matches('\n'));
-        io::stdout().flush()?;
-        let entered = io::stdin().read_line(&mut String::new())? > 0;
-        // A terminal has already ended the line, by echoing Enter.
-        if !(entered && echoes) {
-            println!();
-        }
+    if args.step {
+        eprintln!("Enter shows the next step.");
     }
-    print!("{verdict}");
+    let mut frames = race.frames().into_iter().peekable();
+    while let Some(frame) = frames.next() {
+        write!(io::stdout(), "{}", frame.trim_end_matches('\n'))?;
+        end_line(args.step && frames.peek().is_some()).await?;
+    }
     Ok(())
 }
