@@ -55,7 +55,8 @@ impl Leases {
     }
 
     pub async fn unlock(&self, client: &Client, held: Held) {
-        for mut turn in held {
+        // Last key first, so that whoever is woken for the first finds the rest free.
+        for mut turn in held.into_iter().rev() {
             let alone = turn.behind() == 0;
             let spent = |lease: &mut Lease| {
                 lease.turns_left -= 1;
@@ -68,7 +69,7 @@ impl Leases {
     }
 
     async fn acquire(&self, client: &Client, key: &str) -> Result<(Claim, Instant), Setback> {
-        let claim = self.nodes.claim(key);
+        let mut claim = self.nodes.claim(key);
         let bell = self.bells.bell(claim.key());
         loop {
             // The lease counts from before the first node was asked.

@@ -13,6 +13,7 @@
 mod fenced;
 mod leases;
 mod nodes;
+mod vote;
 
 pub use fenced::REDLOCK_FENCED;
 use leases::Leases;

@@ -1,4 +1,4 @@
-//! The Redis side: a lock and a line of waiting app instances on each node, and the vote.
+//! The Redis side: a lock and a line of waiting app instances on each node.
 //!
 //! A release does not free the key. It reserves it, briefly, for the head of the line and wakes
 //! that instance alone, so nobody barges and the nodes do not split their votes. The line is in
@@ -7,16 +7,16 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
 use locklab_core::prelude::*;
 use locklab_core::redis_node::{self, Granted};
 use redis::aio::ConnectionManager;
 
+use crate::vote::Vote;
+
 /// KEYS: the lock, the line. ARGV: our name, token, ticket, lease in ms.
 const TAKE: &str = "-- take if free or reserved for us, else join the line
     local holder = redis.call('GET', KEYS[1])
-    if holder and holder ~= ARGV[1] and holder ~= ARGV[2] then
+    if holder and holder ~= ARGV[1] then
       redis.call('ZADD', KEYS[2], ARGV[3], ARGV[1])
       redis.call('PEXPIRE', KEYS[2], ARGV[4])
       return 0
@@ -35,6 +35,8 @@ const PASS_ON: &str = "-- if ours, reserve for the head of the line and wake it
     redis.call('SET', KEYS[1], head, 'PX', ARGV[4])
     if head ~= ARGV[1] then redis.call('PUBLISH', head, KEYS[1]) end
     return 1";
+
+const LEAVE_THE_LINE: u64 = 0;
 
 pub struct Nodes {
     app: Arc<App>,
@@ -69,29 +71,15 @@ impl Nodes {
         Claim {
             nodes: self.clone(),
             keys: [key, line],
-            token: self.app.new_token(),
+            token: String::new(),
             ticket,
             released: false,
         }
     }
 
-    /// Asks every node at once, and answers as soon as the majority is settled either way.
-    /// The questions are tasks, so that a slow node still gets its command, and in order.
-    fn vote(&self, command: &redis::Cmd) -> impl Future<Output = bool> + use<> {
-        let command = Arc::new(command.clone());
-        let ask = |connection: &ConnectionManager| {
-            let (command, mut connection) = (command.clone(), connection.clone());
-            self.app
-                .spawn(async move { command.query_async(&mut connection).await.unwrap_or(false) })
-        };
-        let mut replies: FuturesUnordered<_> = self.connections.iter().map(ask).collect();
-        let mut still_needed = replies.len() / 2 + 1;
-        async move {
-            while (1..=replies.len()).contains(&still_needed) {
-                still_needed -= usize::from(matches!(replies.next().await, Some(Ok(true))));
-            }
-            still_needed == 0
-        }
+    /// The command goes out whether or not anyone counts the vote.
+    fn ask(&self, command: &redis::Cmd) -> Vote {
+        Vote::call(&self.app, &self.connections, command)
     }
 }
 
@@ -100,29 +88,37 @@ impl Claim {
         &self.keys[0]
     }
 
-    pub async fn try_take(&self, client: &Client) -> Result<bool, Setback> {
+    pub async fn try_take(&mut self, client: &Client) -> Result<bool, Setback> {
+        // New for each try, so that undoing an earlier one can never touch this one.
+        self.token = client.app.new_token();
         let take = self.script(TAKE, self.ticket, client.lease());
-        let vote = async { Ok(Granted(self.nodes.vote(&take).await)) };
-        let granted = client.redis(Lock, &take, self.nodes.connections.len(), vote).await?.0;
-        if !granted {
-            // A minority may have said yes.
-            self.pass_on(client, self.ticket).await;
-        }
-        Ok(granted)
+        let ask = async {
+            let mut vote = self.nodes.ask(&take);
+            let granted = vote.majority().await;
+            if !granted && !vote.all_said_no().await {
+                self.nodes.ask(&self.pass_on(self.ticket));
+            }
+            Ok(Granted(granted))
+        };
+        Ok(client.redis(Lock, &take, self.nodes.connections.len(), ask).await?.0)
     }
 
     pub async fn release(mut self, client: &Client) {
-        self.pass_on(client, 0).await;
+        let pass_on = self.pass_on(LEAVE_THE_LINE);
+        let ask = async {
+            Ok(if self.nodes.ask(&pass_on).majority().await {
+                "done"
+            } else {
+                "no majority answered"
+            })
+        };
+        // Where this fails, the lease runs out by itself.
+        let _ = client.redis(Unlock, &pass_on, self.nodes.connections.len(), ask).await;
         self.released = true;
     }
 
-    async fn pass_on(&self, client: &Client, ticket: u64) {
-        let pass_on = self.script(PASS_ON, ticket, self.nodes.patience);
-        let vote = async {
-            Ok(if self.nodes.vote(&pass_on).await { "done" } else { "no majority answered" })
-        };
-        // Where this fails, the lease runs out by itself.
-        let _ = client.redis(Unlock, &pass_on, self.nodes.connections.len(), vote).await;
+    fn pass_on(&self, ticket: u64) -> redis::Cmd {
+        self.script(PASS_ON, ticket, self.nodes.patience)
     }
 
     fn script(&self, script: &str, ticket: u64, time: Duration) -> redis::Cmd {
@@ -137,8 +133,7 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         if !self.released {
-            // The commands are on their way once `vote` returns; nobody needs the answer.
-            drop(self.nodes.vote(&self.script(PASS_ON, 0, self.nodes.patience)));
+            self.nodes.ask(&self.pass_on(LEAVE_THE_LINE));
         }
     }
 }
