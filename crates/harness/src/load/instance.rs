@@ -6,13 +6,11 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use async_io::Timer;
 use locklab_core::{App, AppSettings, Client, Strategy};
 use tokio::sync::{oneshot, watch};
-use tokio::task::JoinSet;
 
 use super::Shared;
-use crate::serve;
+use super::clients::run_clients;
 
 /// A rehearsal that waits this long is starving its own pool.
 const REHEARSAL_DEADLINE: Duration = Duration::from_millis(500);
@@ -42,36 +40,11 @@ impl Instance {
         shared: Arc<Shared>,
         settings: AppSettings,
         switch: Switch,
-        mut go: watch::Receiver<bool>,
+        go: watch::Receiver<bool>,
     ) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (opened, wait_until_open) = oneshot::channel();
-        let (for_thread, kill_switch) = (shared.clone(), switch.clone());
-        let life = async move {
-            let (shared, switch) = (for_thread, kill_switch);
-            let app = match App::open(settings).await {
-                Ok(app) => app,
-                Err(error) => return drop(opened.send(Err(error))),
-            };
-            let strategy: Arc<dyn Strategy> = (shared.stage.trial.strategy.start)(&app).into();
-            if opened.send(Ok((app.clone(), strategy.clone()))).is_err() {
-                return;
-            }
-            let work = async {
-                if go.wait_for(|go| *go).await.is_ok() {
-                    run_clients(&shared, &app, &strategy).await;
-                }
-                switch.mark_done();
-                // Stay up for the others, as a process would.
-                std::future::pending().await
-            };
-            tokio::select! { biased; () = switch.reach(State::Killed) => app.close(), () = work => {} }
-        };
-        let on_exit = KillOnDrop(switch.clone());
-        let thread = std::thread::spawn(move || {
-            let _even_after_a_panic = on_exit;
-            runtime.block_on(life);
-        });
+        let life = Life { shared: shared.clone(), switch: switch.clone(), go };
+        let thread = life.begin(settings, opened)?;
         let (app, strategy) =
             wait_until_open.await?.context("could not open the connection pool")?;
         Ok(Self { app, switch, strategy, shared, thread: Some(thread) })
@@ -113,11 +86,47 @@ impl Drop for Instance {
     }
 }
 
-struct KillOnDrop(Switch);
+/// What an app instance's thread does.
+struct Life {
+    shared: Arc<Shared>,
+    switch: Switch,
+    go: watch::Receiver<bool>,
+}
 
-impl Drop for KillOnDrop {
+type Opened = oneshot::Sender<Result<(Arc<App>, Arc<dyn Strategy>)>>;
+
+impl Life {
+    /// Not async: that would have the load compiled into the calling crate, which is not optimised.
+    fn begin(self, settings: AppSettings, opened: Opened) -> Result<JoinHandle<()>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(std::thread::spawn(move || runtime.block_on(self.live(settings, opened))))
+    }
+
+    async fn live(mut self, settings: AppSettings, opened: Opened) {
+        let app = match App::open(settings).await {
+            Ok(app) => app,
+            Err(error) => return drop(opened.send(Err(error.into()))),
+        };
+        let strategy: Arc<dyn Strategy> = (self.shared.stage.trial.strategy.start)(&app).into();
+        if opened.send(Ok((app.clone(), strategy.clone()))).is_err() {
+            return;
+        }
+        let work = async {
+            if self.go.wait_for(|go| *go).await.is_ok() {
+                run_clients(&self.shared, &app, &strategy).await;
+            }
+            self.switch.mark_done();
+            // Stay up for the others, as a process would.
+            std::future::pending().await
+        };
+        tokio::select! { biased; () = self.switch.reach(State::Killed) => app.close(), () = work => {} }
+    }
+}
+
+impl Drop for Life {
+    /// After a panic too, nobody must be left waiting for this instance.
     fn drop(&mut self) {
-        self.0.kill();
+        self.switch.kill();
     }
 }
 
@@ -147,68 +156,4 @@ impl Switch {
             .map(drop)
             .expect("we are a sender");
     }
-}
-
-/// Clients are dealt to the app instances in turn.
-async fn run_clients(shared: &Arc<Shared>, app: &Arc<App>, strategy: &Arc<dyn Strategy>) {
-    let load = &shared.stage.trial.load;
-    let mut clients = JoinSet::new();
-    for client in (app.settings.number - 1..load.clients).step_by(load.busy_apps() as usize) {
-        clients.spawn(run_client(shared.clone(), app.clone(), strategy.clone(), client as usize));
-    }
-    let mut bystanders = JoinSet::new();
-    tokio::select! {
-        _ = clients.join_all() => {}
-        () = send_bystanders(shared, app, &mut bystanders) => {}
-    }
-    bystanders.join_all().await;
-}
-
-async fn run_client(shared: Arc<Shared>, app: Arc<App>, strategy: Arc<dyn Strategy>, index: usize) {
-    let started = shared.tally().started;
-    loop {
-        let mut due = Instant::now();
-        let Some(n) = shared.tally().issue(due) else { return };
-        if let Some(offset) = shared.schedule.due(n) {
-            // Timed from when it was due, so that the wait for a free client counts too.
-            due = started + offset;
-            Timer::at(due).await;
-        }
-        shared.tally().begin(index, n);
-        let client = Client {
-            app: app.clone(),
-            request: n,
-            deadline: due + shared.stage.trial.load.deadline,
-        };
-        let mut last_retry = None;
-        let count_retry = |cause| {
-            last_retry = Some(cause);
-            *shared.tally().retries.entry(cause).or_default() += 1;
-        };
-        let attempt = serve(&*strategy, &client, &shared.stage.job(n), count_retry).await;
-        shared.tally().answer(index, &attempt, last_retry, due);
-    }
-}
-
-/// An open loop of its own, for as long as the run is timed. Never returns.
-async fn send_bystanders(shared: &Arc<Shared>, app: &Arc<App>, in_flight: &mut JoinSet<()>) {
-    let load = &shared.stage.trial.load;
-    let rate = load.bystanders / f64::from(load.busy_apps());
-    let mut due = shared.tally().started;
-    while let Ok(gap) = Duration::try_from_secs_f64(rand::random_range(0.0..2.0) / rate)
-        && let Some(next) = due.checked_add(gap)
-    {
-        due = next;
-        Timer::at(due).await;
-        if !shared.tally().is_timing(due) {
-            break;
-        }
-        let (shared, app, deadline) = (shared.clone(), app.clone(), due + load.deadline);
-        in_flight.spawn(async move {
-            let served = app.bystander(deadline).await;
-            shared.tally().bystander(served, due.elapsed());
-        });
-        while in_flight.try_join_next().is_some() {}
-    }
-    std::future::pending().await
 }

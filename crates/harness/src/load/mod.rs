@@ -1,5 +1,6 @@
 //! A checked run under load.
 
+mod clients;
 mod instance;
 mod monitor;
 mod schedule;
