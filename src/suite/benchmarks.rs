@@ -55,6 +55,8 @@ impl Sampling {
 }
 
 enum Ask {
+    /// Get the run going. criterion must not count that as warm-up.
+    Start(oneshot::Sender<()>),
     /// How long do this many more requests take? No answer means that the run has stalled.
     Time(u64, oneshot::Sender<Duration>),
     /// The benchmark is over. The answer says that the next may begin.
@@ -108,11 +110,6 @@ fn drive(
     sampling: Sampling,
     ask: &mpsc::Sender<Ask>,
 ) {
-    let time = |requests| {
-        let (answer, answered) = oneshot::channel();
-        ask.blocking_send(Ask::Time(requests, answer)).ok()?;
-        answered.blocking_recv().ok()
-    };
     for benchmarks in benchmarks.chunk_by(|a, b| a.group == b.group) {
         let mut group = criterion.benchmark_group(&benchmarks[0].group);
         group
@@ -122,22 +119,30 @@ fn drive(
             .warm_up_time(sampling.warm_up())
             .measurement_time(sampling.measurement(&benchmarks[0].entry));
         for benchmark in benchmarks {
+            let mut started = None;
             let ended = catch_unwind(AssertUnwindSafe(|| {
                 group.bench_function(&benchmark.name, |bencher| {
+                    started.get_or_insert_with(|| question(ask, Ask::Start));
                     bencher.iter_custom(|requests| {
-                        time(requests).unwrap_or_else(|| resume_unwind(Box::new(NoSample)))
+                        let time = question(ask, |answer| Ask::Time(requests, answer));
+                        time.unwrap_or_else(|| resume_unwind(Box::new(NoSample)))
                     });
                 });
             }));
             if let Some(panic) = ended.err().filter(|panic| !panic.is::<NoSample>()) {
                 resume_unwind(panic);
             }
-            let (go_on, wait) = oneshot::channel();
-            if ask.blocking_send(Ask::Finish(go_on)).is_err() || wait.blocking_recv().is_err() {
+            if question(ask, Ask::Finish).is_none() {
                 return;
             }
         }
     }
+}
+
+fn question<T>(ask: &mpsc::Sender<Ask>, what: impl FnOnce(oneshot::Sender<T>) -> Ask) -> Option<T> {
+    let (answer, answered) = oneshot::channel();
+    ask.blocking_send(what(answer)).ok()?;
+    answered.blocking_recv().ok()
 }
 
 /// Answers criterion through one benchmark. There is no cell if it asked for no sample, and
@@ -154,6 +159,10 @@ async fn serve(
     loop {
         match asked.recv().await {
             None => return Ok(None),
+            Some(Ask::Start(started)) => {
+                subject.running().await?;
+                let _ = started.send(());
+            }
             Some(Ask::Time(requests, answer)) => match subject.time(requests).await? {
                 Some(time) => {
                     samples.push(Sample { requests, seconds: time.as_secs_f64() });
@@ -192,17 +201,19 @@ impl<'a> Subject<'a> {
         Self { servers, trial, requests, patience: length + PATIENCE, running: None, runs: vec![] }
     }
 
+    async fn running(&mut self) -> Result<&Running> {
+        if self.running.is_none() {
+            let mut trial = self.trial.clone();
+            trial.load.stop = Stop::Requests(self.requests);
+            self.running = Some(Running::start(self.servers, trial).await?);
+        }
+        Ok(self.running.as_ref().expect("it has just started"))
+    }
+
     async fn time(&mut self, requests: u64) -> Result<Option<Duration>> {
         loop {
-            let running = match &self.running {
-                Some(running) => running,
-                None => {
-                    let mut trial = self.trial.clone();
-                    trial.load.stop = Stop::Requests(self.requests);
-                    self.running.insert(Running::start(self.servers, trial).await?)
-                }
-            };
-            match tokio::time::timeout(self.patience, running.time_to_apply(requests)).await {
+            let (patience, running) = (self.patience, self.running().await?);
+            match tokio::time::timeout(patience, running.time_to_apply(requests)).await {
                 Ok(None) if self.runs.len() < 3 => self.finish().await?,
                 timed => return Ok(timed.ok().flatten()),
             }

@@ -1,42 +1,39 @@
-//! Turns saved results into REPORT.md and its charts.
+//! Turns saved results into REPORT.md, its charts, its linked pages and one HTML copy.
+//!
+//! It reads nothing but the results. A sentence that compares two figures is computed from them,
+//! and calls a tie unless the gap is clear.
 
+mod chart;
+mod figure;
+mod findings;
 mod folder;
+mod html;
+mod markdown;
+mod page;
+mod section;
+mod words;
 
+use std::collections::BTreeMap;
+
+use anyhow::Result;
 pub use folder::Folder;
+use locklab_results::Suite;
 
-type Files = std::collections::BTreeMap<String, String>;
+use crate::findings::Findings;
+use crate::markdown::Page;
+
+/// The text of each file, by its path from the report's folder.
+pub type Files = BTreeMap<String, String>;
+
 const REPORT: &str = "REPORT.md";
 const REPORT_HTML: &str = "REPORT.html";
+/// In every file that is drawn, so that no other is ever replaced or removed.
 const MARK: &str = "<!-- Drawn by locklab from results/suite.json. Edits will be lost. -->";
 
-/// Goodput, p99 and bystander p99 of each run, and pgbench's rates.
-fn render(suite: &locklab_results::Suite) -> anyhow::Result<Files> {
-    let mut text = format!("{MARK}\n");
-    for cell in &suite.cells {
-        let (load, rates) = (
-            cell.load(),
-            cell.runs
-                .iter()
-                .map(|run| (run.goodput.round(), run.latency_ms.p99, run.bystander_ms.p99)),
-        );
-        text += &format!(
-            "- {:?} {} {} clients {} apps {} keys {} hold {:?} rtt {:?}: {:?}\n",
-            cell.experiments,
-            cell.workload(),
-            cell.strategy(),
-            load.clients,
-            load.apps,
-            load.keys,
-            load.hold,
-            load.rtt,
-            rates.collect::<Vec<_>>()
-        );
-    }
-    for it in &suite.pgbench {
-        text += &format!(
-            "- pgbench {} clients {} keys {}: {:?}\n",
-            it.strategy, it.clients, it.keys, it.rates
-        );
-    }
-    Ok([(REPORT.to_owned(), text)].into())
+pub fn render(suite: &Suite) -> Result<Files> {
+    let findings = Findings(suite);
+    let pages = page::all(findings)?.into_iter().chain([section::report(findings)?]);
+    let mut files: Files = pages.flat_map(Page::into_files).collect();
+    files.insert(REPORT_HTML.to_owned(), html::single_file(&files));
+    Ok(files)
 }

@@ -1,0 +1,97 @@
+//! A line for each strategy as one setting varies, in a panel for each metric.
+
+use anyhow::Result;
+use itertools::Itertools;
+use locklab_results::{Cell, Load};
+use plotters::prelude::*;
+
+use super::{Axis, GREY, aligned, canvas, colour, draw_line, name_lines, plot};
+use crate::figure::Metric;
+use crate::findings::Cells;
+use crate::words::failures;
+
+/// The setting that varies.
+#[derive(Clone, Copy)]
+pub struct Sweep {
+    pub title: &'static str,
+    /// Puts its values in order.
+    pub order: fn(&Load) -> f64,
+    pub label: fn(&Load) -> String,
+}
+
+pub struct Lines<'a> {
+    pub title: &'a str,
+    pub setting: String,
+    pub cells: &'a [&'a Cell],
+    pub sweep: Sweep,
+    pub metrics: &'a [Metric],
+    /// A line to compare the first metric with, at the loads where it has a value.
+    pub reference: Option<(&'a str, Reference)>,
+}
+
+type Reference = fn(&Load) -> Option<f64>;
+
+impl Sweep {
+    /// The cells at each of the setting's values.
+    pub fn steps<'a>(self, cells: &[&'a Cell]) -> Vec<Vec<&'a Cell>> {
+        let order = |cell: &Cell| (self.order)(cell.load());
+        let sorted =
+            cells.iter().copied().sorted_by(|a, b| order(a).total_cmp(&order(b))).collect_vec();
+        sorted.chunk_by(|a, b| order(a) == order(b)).map(Vec::from).collect()
+    }
+}
+
+impl Lines<'_> {
+    pub fn draw(&self) -> Result<String> {
+        let setting = format!("{}. Log scale; whiskers show the range.", self.setting);
+        canvas(self.title, &setting, 300, |area| {
+            let panels = area.split_evenly((1, self.metrics.len()));
+            panels.iter().enumerate().try_for_each(|(place, panel)| self.panel(panel, place))
+        })
+    }
+
+    fn panel(&self, area: &super::Area, place: usize) -> Result<()> {
+        let (metric, steps) = (self.metrics[place], self.sweep.steps(self.cells));
+        let along = || (0..).map(f64::from).zip(&steps);
+        let reference = self.reference.filter(|_| place == 0).map(|(name, value)| {
+            (name, along().filter_map(|(x, step)| Some((x, value(step[0].load())?))).collect_vec())
+        });
+        let figures =
+            self.cells.iter().map(|cell| metric.of(cell)).flat_map(|it| [it.low, it.high]);
+        let y =
+            Axis::log(figures.chain(reference.iter().flat_map(|(_, line)| line).map(|it| it.1)));
+        let labels = steps.iter().map(|step| (self.sweep.label)(step[0].load())).collect_vec();
+        let mut plot = plot(area, metric.title, Axis::steps(self.sweep.title, &labels), y, 112)?;
+
+        let mut ends = Vec::new();
+        if let Some((name, line)) = reference {
+            ends.extend(line.last().map(|end| (name, *end)));
+            draw_line(&mut plot, name, line)?;
+        }
+        for name in self.cells.strategies() {
+            let points = along().filter_map(|(x, step)| Some((x, step.named(name)?))).collect_vec();
+            let line = points.iter().map(|(x, cell)| (*x, metric.of(cell).value)).collect_vec();
+            ends.extend(line.last().map(|end| (name, *end)));
+            draw_line(&mut plot, name, line)?;
+            for (x, cell) in points {
+                let (figure, colour) = (metric.of(cell), colour(name));
+                let canvas = plot.plotting_area();
+                canvas.draw(&PathElement::new(
+                    [(x, figure.low), (x, figure.high)],
+                    colour.stroke_width(2),
+                ))?;
+                canvas.draw(&Circle::new((x, figure.value), 3, colour.filled()))?;
+                if let failed = failures(cell, "")
+                    && !failed.is_empty()
+                    && metric.is_time()
+                {
+                    let style = aligned(11.0, GREY, super::HPos::Right);
+                    canvas.draw(
+                        &(EmptyElement::at((x, figure.value)) + Text::new(failed, (-6, -8), style)),
+                    )?;
+                }
+            }
+        }
+        name_lines(area, &plot, ends)
+    }
+}

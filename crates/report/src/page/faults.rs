@@ -1,0 +1,85 @@
+//! Every strategy under every fault, in one table.
+
+use itertools::Itertools;
+use locklab_results::{Cell, Experiment, FaultEffect, Verdict};
+
+use crate::figure::{number, percent, whole};
+use crate::findings::{Cells, Findings};
+use crate::markdown::Page;
+use crate::words::{code, command, plain, time};
+
+pub const PATH: &str = "results/faults.md";
+pub const TITLE: &str = "Every strategy under every fault";
+
+pub fn page(findings: Findings) -> Page {
+    let mut page = Page::new(PATH, TITLE);
+    let mut cells = findings.all(Experiment::Faults);
+    cells.sort_by_key(|cell| cell.load().fault);
+    cells.extend(findings.all(Experiment::OutsideCall));
+    let Some(first) = cells.first() else {
+        page.paragraph("This run injected no faults.");
+        return page;
+    };
+    page.paragraph(
+        "One run each, several at a time, with the fault injected once. The *stall* is the longest time \
+         until the next request succeeded, from the strike on. *Injected* is how long the lab itself \
+         held the holder back: a stall of that length is the fault's, not the strategy's. *Goodput kept* \
+         compares the short time after the strike with the time before, so it depends on the run's length. \
+         A Redis fault cannot touch a strategy that does not use Redis.",
+    );
+    page.verbatim("sh", &command(&cells.only(|cell| cell.workload() == first.workload()), first));
+    let header = [
+        "Fault",
+        "Strategy",
+        "Workload",
+        "Verdict",
+        "Stall",
+        "Injected",
+        "Goodput kept",
+        "Failed",
+        "Unknown",
+        "Not true",
+    ];
+    page.table(header, cells.iter().map(|cell| row(cell)));
+    page
+}
+
+fn row(cell: &Cell) -> Vec<String> {
+    let (run, load, effect) = (&cell.runs[0], cell.load(), effect(cell));
+    let guard = load.idle_timeout.map(|limit| format!(" with an idle time-out of {}", time(limit)));
+    let key = load.idempotent.then(|| " with an idempotency key".to_owned());
+    vec![
+        load.fault.map(code).unwrap_or_default(),
+        code(cell.strategy()) + &guard.or(key).unwrap_or_default(),
+        code(cell.workload()),
+        verdict(cell),
+        stall(cell),
+        if effect.holder_kept_ms > 0.0 {
+            format!("{} ms", number(effect.holder_kept_ms))
+        } else {
+            String::new()
+        },
+        percent(effect.goodput_kept),
+        whole(run.failed),
+        whole(run.unknown),
+        run.breaches.iter().map(|breach| plain(&breach.invariant)).join(" "),
+    ]
+}
+
+pub fn verdict(cell: &Cell) -> String {
+    match cell.verdict() {
+        Verdict::Violated => format!("**violated** ({})", whole(cell.violations())),
+        verdict => verdict.to_string(),
+    }
+}
+
+pub fn effect(cell: &Cell) -> FaultEffect {
+    cell.runs[0].fault.clone().unwrap_or_default()
+}
+
+pub fn stall(cell: &Cell) -> String {
+    match effect(cell) {
+        FaultEffect { recovered: true, stall_ms, .. } => format!("{} ms", number(stall_ms)),
+        FaultEffect { stall_ms, .. } => format!("{} ms, to the end of the run", number(stall_ms)),
+    }
+}

@@ -1,0 +1,23 @@
+//! What each strategy does.
+
+use crate::findings::Findings;
+use crate::markdown::Page;
+use crate::words::{code, list, plain};
+
+pub const PATH: &str = "results/strategies.md";
+pub const TITLE: &str = "The strategies";
+
+pub fn page(findings: Findings) -> Page {
+    let mut page = Page::new(PATH, TITLE);
+    page.paragraph(
+        "From the simplest to the most involved. Among ties, the report prefers the earlier.",
+    );
+    let rows = findings.strategies.iter().map(|it| {
+        let needs = [(it.uses_redis, "Redis"), (it.one_statement, "a one-statement form")];
+        let needs = list(needs.iter().filter(|(is_so, _)| *is_so).map(|(_, what)| what));
+        let broken_by = list(findings.broken_by(&it.name).into_iter().map(code));
+        vec![code(&it.name), plain(&it.summary), needs, broken_by]
+    });
+    page.table(["Strategy", "What it does", "Needs", "Faults that broke it in this run"], rows);
+    page
+}

@@ -1,0 +1,40 @@
+//! REPORT.md. Each section is a question, and appears only if the results can answer it.
+
+mod choice;
+mod faults;
+mod method;
+mod pool;
+mod queues;
+mod sweeps;
+mod textbook;
+mod verdicts;
+
+use anyhow::Result;
+
+use crate::REPORT;
+use crate::findings::Findings;
+use crate::markdown::Page;
+
+type Section = fn(&mut Page, Findings) -> Result<()>;
+
+const SECTIONS: [Section; 13] = [
+    method::conditions,
+    choice::write,
+    verdicts::write,
+    faults::write,
+    sweeps::write,
+    pool::write,
+    queues::knee,
+    queues::starvation,
+    queues::any_row,
+    queues::wrong_lock,
+    textbook::write,
+    textbook::beside_pgbench,
+    method::write,
+];
+
+pub fn report(findings: Findings) -> Result<Page> {
+    let mut page = Page::new(REPORT, "Redis lock or database lock?");
+    SECTIONS.iter().try_for_each(|section| section(&mut page, findings))?;
+    Ok(page)
+}

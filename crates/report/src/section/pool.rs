@@ -1,0 +1,130 @@
+//! What waiting for a lock does to the connection pool, and to the queries that share it.
+
+use anyhow::Result;
+use itertools::Itertools;
+use locklab_results::{Cell, Experiment, Load};
+
+use super::sweeps::CLIENTS;
+use crate::chart::course::{self, Course};
+use crate::chart::lines::Lines;
+use crate::figure::{BYSTANDER_P99, CONNECTIONS, GOODPUT, number};
+use crate::findings::{Cells, Findings};
+use crate::markdown::Page;
+use crate::page::runs;
+use crate::words::{change, code, command, list, situation, time, with_figures};
+
+fn connections(load: &Load) -> u32 {
+    load.busy_apps() * load.pool
+}
+
+/// A crowd that is larger than the pool, under each strategy. Repeated runs, if there are any.
+pub fn at_usual_size(findings: Findings<'_>) -> Vec<&Cell> {
+    let repeated = findings.ranked(Experiment::Bystanders);
+    match repeated.iter().map(|cell| cell.load().pool).min() {
+        Some(usual) => repeated.only(|cell| cell.load().pool == usual),
+        None => {
+            CLIENTS.steps(&findings.ranked(Experiment::PoolExhaustion)).pop().unwrap_or_default()
+        }
+    }
+}
+
+pub fn write(page: &mut Page, findings: Findings) -> Result<()> {
+    let (crowd, burst) = (at_usual_size(findings), findings.ranked(Experiment::Burst));
+    if crowd.is_empty() && burst.is_empty() {
+        return Ok(());
+    }
+    page.heading("Does Redis protect the connection pool?");
+    if let Some(load) = crowd.first().map(|cell| cell.load()) {
+        page.paragraph(format!(
+            "A request that waits for a database lock keeps its connection. *Bystanders* are cheap, \
+             unrelated queries on the same pool. Here {} clients want one key, hold it for {} and share {} connections.",
+            load.clients,
+            time(load.hold),
+            connections(load),
+        ));
+        page.sentences([protection(findings, &crowd), bigger_pool(findings)]);
+        page.table(runs::POOL_COLUMNS, crowd.iter().map(|cell| runs::pool_row(cell)));
+    }
+    growing_crowd(page, findings)?;
+    through_a_burst(page, &burst)
+}
+
+fn protection(findings: Findings, crowd: &[&Cell]) -> Option<String> {
+    let (plain, redis) = (crowd.named("for-update")?, crowd.named("redlock")?);
+    let spares = |cell: &Cell| BYSTANDER_P99.of(plain).exceeds(BYSTANDER_P99.of(cell));
+    let change = change(BYSTANDER_P99, plain, redis);
+    if !spares(redis) {
+        return Some(format!(
+            "**Not in this run.** With `redlock` in place of `for-update`, the bystanders' p99 {change}."
+        ));
+    }
+    let without_redis =
+        crowd.only(|cell| !findings.strategy(cell.strategy()).uses_redis && spares(cell));
+    let needed = match &without_redis[..] {
+        [] => "No strategy without Redis did that.".to_owned(),
+        others => format!(
+            "**But Redis is not needed for that:** it also falls under {}.",
+            with_figures(others, BYSTANDER_P99)
+        ),
+    };
+    Some(format!(
+        "**Yes.** With `redlock` in place of `for-update`, the bystanders' p99 {change}. {needed}"
+    ))
+}
+
+fn bigger_pool(findings: Findings) -> Option<String> {
+    let sizes =
+        findings.ranked(Experiment::Bystanders).only(|cell| cell.strategy() == "for-update");
+    let sizes = sizes.into_iter().sorted_by_key(|cell| cell.load().pool).collect_vec();
+    let [usual, .., largest] = &sizes[..] else { return None };
+    let tails = sizes[1..].iter().map(|cell| {
+        format!("{} with {} connections", BYSTANDER_P99.text(cell), connections(cell.load()))
+    });
+    Some(format!(
+        "**A bigger pool** under `for-update` makes the bystanders' p99 {}; with the largest, goodput {}.",
+        list(tails),
+        change(GOODPUT, usual, largest),
+    ))
+}
+
+fn growing_crowd(page: &mut Page, findings: Findings) -> Result<()> {
+    let cells = findings.ranked(Experiment::PoolExhaustion);
+    let [_, .., last] = &CLIENTS.steps(&cells)[..] else { return Ok(()) };
+    let chart = Lines {
+        title: "Bystanders as the crowd outgrows the pool",
+        setting: format!("Up to {}; one run a point", situation(last[0].load())),
+        cells: &cells,
+        sweep: CLIENTS,
+        metrics: &[BYSTANDER_P99, CONNECTIONS],
+        reference: None,
+    };
+    let about = "Bystander p99 and connections in use against clients";
+    page.chart("pool-exhaustion", about, chart.draw()?, &command(last, last[0]));
+    Ok(())
+}
+
+fn through_a_burst(page: &mut Page, cells: &[&Cell]) -> Result<()> {
+    let Some(load) = cells.first().map(|cell| cell.load()) else { return Ok(()) };
+    let peaks = cells.iter().map(|cell| {
+        let peak = cell.runs[0].moments.chunks(5).map(course::connections).fold(0.0, f64::max);
+        format!("{} under {}", number(peak), code(cell.strategy()))
+    });
+    page.paragraph(format!(
+        "When {} requests arrive at once, connections in use peak at {}.",
+        load.burst,
+        list(peaks)
+    ));
+    let chart = Course {
+        title: &format!("Connections in use through a burst, of {}", connections(load)),
+        setting: format!(
+            "{}; {} more arrive a quarter of the way through.",
+            situation(load),
+            load.burst
+        ),
+        panels: cells.iter().map(|cell| (cell.strategy().to_owned(), &cell.runs[0])).collect(),
+        height: course::connections,
+        steps: 40,
+    };
+    page.chart("burst", "Connections in use over time", chart.draw()?, &command(cells, cells[0]));
+    Ok(())
+}
