@@ -1,5 +1,6 @@
 //! The catalogue, the experiments and the command line.
 
+pub mod advise;
 pub mod catalogue;
 pub mod check;
 pub mod cli;

@@ -1,5 +1,6 @@
 //! The command line. Each command is a file with its `Args` and a `run`.
 
+mod advise;
 mod bench;
 mod check;
 mod list;
@@ -10,7 +11,7 @@ mod race;
 mod report;
 mod run;
 mod run_table;
-mod table;
+pub(crate) mod table;
 mod up;
 
 use std::process::ExitCode;
@@ -42,6 +43,8 @@ enum Command {
     Race(race::Args),
     /// Play a lesson's scripts on real servers, or list the built-in lessons
     Play(play::Args),
+    /// Measure the strategies at your load, and recommend one
+    Advise(Box<advise::Args>),
     /// Start a workload file of your own
     New(new::Args),
     /// Find out whether a workload file is sound
@@ -59,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Race(args) => race::run(args, lab).await,
         Command::Bench(args) => bench::run(args, lab).await,
         Command::Report(args) => report::run(args),
+        Command::Advise(args) => advise::run(*args, lab).await,
         Command::New(args) => new::run(args),
         Command::Check(args) => check::run(args, lab).await,
         Command::Up => up::run(lab).await,

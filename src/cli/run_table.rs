@@ -8,8 +8,7 @@ use locklab_results::{Run, Verdict};
 
 use super::table::{align_figures, figure, table};
 
-/// Above this share of all cores, the machine rather than the lock may have set the pace.
-const CPU_BOUND: f64 = 0.9;
+
 
 pub fn describe(runs: &[(Trial, Run)]) -> String {
     let (first, all) = (&runs[0].1, || runs.iter().map(|(_, run)| run));
@@ -71,7 +70,7 @@ pub fn describe(runs: &[(Trial, Run)]) -> String {
     }
     parts.extend(runs.iter().flat_map(|(trial, run)| remarks(trial, run)));
     let cpu_bound = all()
-        .filter(|run| run.cpu.is_some_and(|cpu| cpu > CPU_BOUND))
+        .filter(|run| run.machine_was_busy())
         .map(|run| &run.strategy)
         .join(", ");
     if !cpu_bound.is_empty() {

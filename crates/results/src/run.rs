@@ -127,6 +127,11 @@ impl Run {
         self.applied + self.declined + self.failed + self.unknown
     }
 
+    /// Whether the machine, rather than the lock, may have set the pace.
+    pub fn machine_was_busy(&self) -> bool {
+        self.cpu.is_some_and(|cpu| cpu > 0.9)
+    }
+
     /// The share of requests that got no answer. It stands beside every percentile.
     pub fn failure_rate(&self) -> f64 {
         (self.failed + self.unknown) as f64 / self.requests().max(1) as f64

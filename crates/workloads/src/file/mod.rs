@@ -65,6 +65,10 @@ impl WorkloadFile {
         (workload as &dyn Any).downcast_ref()
     }
 
+    pub fn path(&self) -> &str {
+        &self.sources.setup.file
+    }
+
     /// Where neighbouring requests share an `:item`: the same workload with an item for each.
     /// Two such strangers can still be rivals, for a supply.
     pub fn among_strangers(&self) -> Option<Self> {

@@ -1,0 +1,193 @@
+//! `locklab advise`
+
+use std::time::Duration;
+
+use anstream::println;
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish};
+use itertools::Itertools;
+use locklab_harness::Trial;
+use locklab_results::{Line, LineKind, Load, Run};
+use serde_json::{Value, json};
+
+use super::LoadOptions;
+use super::options::duration;
+use super::table::{figure, table};
+use crate::advise::{Advice, Candidate, Pick, Question, TIME, advise, millis};
+use crate::catalogue;
+use crate::lab::Lab;
+use crate::wrong_call::wrong_call;
+
+const WIDTH: usize = 100;
+
+#[derive(clap::Args)]
+#[command(mut_arg("rate", |rate| rate.required(true)))]
+#[command(mut_arg("duration", |it| it.help("The length of a deciding run [default: what fits in 45 s]")))]
+#[command(mut_arg("bystanders", |it| it.default_value("50")))]
+pub struct Args {
+    /// A built-in workload's name, or a workload file
+    workload: String,
+    /// Which to consider [default: all that apply]
+    strategies: Vec<String>,
+    /// 99% of requests must have their answer within this, such as 100ms
+    #[arg(long, value_name = "D", allow_hyphen_values = true, value_parser = duration)]
+    p99: Duration,
+    /// One JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    load: LoadOptions,
+}
+
+pub async fn run(args: Args, lab: &Lab) -> Result<()> {
+    let json = args.json;
+    let question = question(args)?;
+    let servers = lab.servers(catalogue::redis_nodes(question.strategies.iter().copied())).await?;
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(200));
+    let advice = advise(&servers, &question, |name| spinner.set_message(format!("measuring {name}"))).await?;
+    drop(spinner);
+    match json {
+        true => println!("{}", as_json(&advice, &question)),
+        false => println!("{}", as_text(&advice, &question)),
+    }
+    Ok(())
+}
+
+fn question(mut args: Args) -> Result<Question> {
+    let (workload, p99, options) = (catalogue::workload(&args.workload)?, args.p99, &mut args.load);
+    if !(Duration::from_micros(100)..=Duration::from_secs(60)).contains(&p99) {
+        return Err(wrong_call(format!("--p99 must be from 100us to 1m, not {p99:?}")));
+    }
+    let has_length = options.duration.is_some() || options.requests.is_some();
+    if !has_length {
+        options.requests = Some(1);
+    }
+    options.deadline.get_or_insert(Load::default().deadline.max(2 * p99));
+    let load = options.load()?;
+
+    let mut named = Vec::new();
+    for name in &args.strategies {
+        let strategy = catalogue::strategy(name)?;
+        Trial { workload: workload.clone(), strategy, load: load.clone() }.validate().map_err(wrong_call)?;
+        named.push(strategy.name);
+    }
+    let strategies = catalogue::strategies_for(&*workload).filter(|it| named.is_empty() || named.contains(&it.name));
+    let (strategies, length) = (strategies.collect(), has_length.then_some(load.stop));
+    Ok(Question { workload, load, p99, length, strategies, time: TIME })
+}
+
+fn as_text(advice: &Advice, question: &Question) -> String {
+    let load = &question.load;
+    let mut parts = vec![
+        format!(
+            "{}: {} requests a second, keys {}, hold {}, added round trip {}, app instances {}, pool {} each.",
+            question.workload.name(), question.rate(), load.keys, millis(load.hold), millis(load.rtt), load.busy_apps(), load.pool
+        ),
+        format!("Recommended: {}\n{}", advice.recommended().unwrap_or("none"), fill(&advice.reason(question), "")),
+    ];
+    parts.extend(advice.picks.iter().map(|pick| about(pick, question)));
+    if !advice.candidates.is_empty() {
+        parts.push(standings(&advice.candidates, question));
+    }
+    parts.join("\n\n")
+}
+
+fn about(pick: &Pick, question: &Question) -> String {
+    let mut lines = vec![format!("{}: {}", pick.name(), pick.candidate.strategy.summary)];
+    lines.push(fill(&format!("Headroom: {}", pick.headroom()), "  "));
+    if pick.run().bystanders > 0 {
+        lines.push(fill(&format!("Bystanders: {}", pick.bystanders()), "  "));
+    }
+    lines.extend(pick.faults.iter().map(|it| fill(&format!("Under {}: {}", it.fault, it.what_happens), "  ")));
+    lines.extend(pick.redis_caveat().map(|caveat| fill(&caveat, "  ")));
+    if let Some(schema) = schema(pick, question) {
+        lines.push(format!("  Once:\n      {schema};"));
+    }
+    lines.push("  For each request, here with the values of one:".into());
+    lines.extend(commands(pick).iter().map(|command| format!("      {command}")));
+    let mut stepped = pick.candidate.race.iter().flat_map(|race| &race.lines);
+    if stepped.any(|line| line.step == "back-off") || !pick.run().retries.is_empty() {
+        lines.push("  A request that loses must wait a moment and start again: `locklab race` shows when.".into());
+    }
+    lines.join("\n")
+}
+
+fn schema(pick: &Pick, question: &Question) -> Option<String> {
+    pick.candidate.strategy.schema.map(|schema| schema(question.workload.shape()))
+}
+
+fn commands(pick: &Pick) -> Vec<String> {
+    let as_typed = |line: &Line| match line.kind {
+        LineKind::Redis(1) => format!("redis> {}", line.command),
+        LineKind::Redis(nodes) => format!("redis×{nodes}> {}", line.command),
+        _ => format!("{};", line.command),
+    };
+    pick.candidate.race.iter().flat_map(|race| race.commands()).map(as_typed).collect()
+}
+
+fn standings(candidates: &[Candidate], question: &Question) -> String {
+    let mut standings = table(["Strategy", "p99\nms", "Of\nrequests", "Bystander\np99 ms", "Why"]);
+    if standings.width().is_none() {
+        standings.set_width(WIDTH as u16 + 10);
+    }
+    for candidate in candidates {
+        // The speed of a wrong result counts for nothing.
+        let run = candidate.run.as_ref().filter(|run| run.breaches.is_empty());
+        let cell = |text: fn(&Run) -> String| run.map_or("-".into(), text);
+        standings.add_row([
+            candidate.strategy.name.into(),
+            cell(|run| format!("{}{}", if run.failure_rate() >= 0.01 { "≥" } else { "" }, figure(run.latency_ms.p99))),
+            cell(|run| run.requests().to_string()),
+            cell(|run| if run.bystanders > 0 { figure(run.bystander_ms.p99) } else { "-".into() }),
+            candidate.why(),
+        ]);
+    }
+    let mut text = format!(
+        "{standings}\nSimplest first. Below 100 requests, a p99 is the slowest of them. Where a strategy cannot keep\n\
+         up, its p99 and its bystanders' would grow with the length of the run."
+    );
+    let mut rates = candidates.iter().filter_map(|candidate| candidate.run.as_ref()?.load.rate);
+    if let Some(rate) = rates.find(|rate| *rate < question.rate()) {
+        text += &format!("\nThe short runs offered only {rate} requests a second.");
+    }
+    text
+}
+
+fn fill(text: &str, indent: &str) -> String {
+    let options = textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(text, options.initial_indent(indent).subsequent_indent(&indent.repeat(2)))
+}
+
+fn as_json(advice: &Advice, question: &Question) -> Value {
+    let brief = |run: &Run| Run { moments: Vec::new(), ..run.clone() };
+    let pick = |pick: &Pick| {
+        let faults = pick.faults.iter().map(|it| json!({ "fault": it.fault, "verdict": it.verdict, "what_happens": it.what_happens }));
+        let probes = pick.probes.iter().map(|(run, met)| json!({ "met": met, "run": brief(run) }));
+        json!({
+            "strategy": pick.name(),
+            "needs_one_statement": question.needs_one_statement(pick.candidate.strategy),
+            "headroom": pick.headroom(),
+            "probes": probes.collect_vec(),
+            "faults": faults.collect_vec(),
+            "schema": schema(pick, question),
+            "commands": commands(pick),
+        })
+    };
+    let candidate = |it: &Candidate| {
+        json!({
+            "strategy": it.strategy.name,
+            "standing": <&str>::from(&it.standing),
+            "why": it.why(),
+            "run": it.run.as_ref().map(brief),
+            "flat_out": it.flat_out.as_ref().map(brief),
+        })
+    };
+    json!({
+        "recommended": advice.recommended(),
+        "reason": advice.reason(question),
+        "limits": advice.limits,
+        "picks": advice.picks.iter().map(pick).collect_vec(),
+        "candidates": advice.candidates.iter().map(candidate).collect_vec(),
+    })
+}
