@@ -24,18 +24,34 @@ pub struct Demand {
 impl Demand {
     pub fn of(question: &Question) -> Self {
         let Question { workload, load, .. } = question;
-        let trial = Trial { workload: workload.clone(), strategy: &locklab_no_lock::NO_LOCK, load: load.clone() };
+        let trial = Trial {
+            workload: workload.clone(),
+            strategy: &locklab_no_lock::NO_LOCK,
+            load: load.clone(),
+        };
         let item = |request: Request| request.parameter("item").unwrap_or(request.n as i64);
-        let contenders = if item(trial.request(1)) == item(trial.request(2)) { load.contenders } else { 1 };
+        let contenders =
+            if item(trial.request(1)) == item(trial.request(2)) { load.contenders } else { 1 };
         let applying = 1.0 / contenders as f64;
 
         // One sample finds the busiest key and another counts it, or luck would pass for heat.
-        let keys_of = |items: std::ops::Range<u64>| items.flat_map(|item| trial.request(item * contenders + 1).keys);
-        let busiest = keys_of(0..SAMPLE / 10).counts().into_iter().max_by_key(|(key, count)| (*count, key.clone()));
+        let keys_of = |items: std::ops::Range<u64>| {
+            items.flat_map(|item| trial.request(item * contenders + 1).keys)
+        };
+        let busiest = keys_of(0..SAMPLE / 10)
+            .counts()
+            .into_iter()
+            .max_by_key(|(key, count)| (*count, key.clone()));
         let busiest = busiest.map(|(key, _)| key).unwrap_or_default();
         let hits = keys_of(SAMPLE..2 * SAMPLE).filter(|key| *key == busiest).count();
-        let on_busiest_key = (workload.shape().rows != Rows::Any).then(|| applying * hits as f64 / SAMPLE as f64);
-        Self { applying, on_busiest_key, request_time: least_request_time(load.hold, load.rtt), contenders }
+        let on_busiest_key =
+            (workload.shape().rows != Rows::Any).then(|| applying * hits as f64 / SAMPLE as f64);
+        Self {
+            applying,
+            on_busiest_key,
+            request_time: least_request_time(load.hold, load.rtt),
+            contenders,
+        }
     }
 
     /// How many of the first `requests` should apply.

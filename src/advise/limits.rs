@@ -12,7 +12,12 @@ use crate::cli::table::figure;
 /// From here on, random arrivals queue for several turns.
 const CROWDED: f64 = 0.5;
 
-pub fn that_bind(question: &Question, demand: &Demand, advice: &Advice, on_loopback: bool) -> Vec<String> {
+pub fn that_bind(
+    question: &Question,
+    demand: &Demand,
+    advice: &Advice,
+    on_loopback: bool,
+) -> Vec<String> {
     let Question { load, p99, .. } = question;
     if load.hold >= *p99 {
         let (hold, p99) = (millis(load.hold), millis(*p99));
@@ -27,8 +32,12 @@ pub fn that_bind(question: &Question, demand: &Demand, advice: &Advice, on_loopb
     let losers: Vec<&Candidate> = advice.candidates.iter().filter(has_lost_on_speed).collect();
     let Some((nearest, run)) = nearest(&losers) else { return Vec::new() };
 
-    let rtt = if on_loopback { load.rtt } else { Duration::from_secs_f64(run.measured_rtt_ms / 1e3) };
-let mut limits: Vec<String> = [the_key(question, demand, rtt), the_pool(question, demand, rtt)].into_iter().flatten().collect();
+    let rtt =
+        if on_loopback { load.rtt } else { Duration::from_secs_f64(run.measured_rtt_ms / 1e3) };
+    let mut limits: Vec<String> = [the_key(question, demand, rtt), the_pool(question, demand, rtt)]
+        .into_iter()
+        .flatten()
+        .collect();
     let is_certain = demand.key_use(question.rate(), load.hold) >= 1.0;
     if run.machine_was_busy() && !is_certain {
         limits.push(
@@ -39,7 +48,10 @@ let mut limits: Vec<String> = [the_key(question, demand, rtt), the_pool(question
     }
     let name = nearest.strategy.name;
     if nearest.standing == Standing::FallsBehind {
-        limits.push(format!("The most that any served was {} a second, under {name}.", figure(served(run))));
+        limits.push(format!(
+            "The most that any served was {} a second, under {name}.",
+            figure(served(run))
+        ));
     } else {
         let split = run.time_ms;
         limits.push(format!(
@@ -99,7 +111,7 @@ fn the_pool(question: &Question, demand: &Demand, rtt: Duration) -> Option<Strin
     let load = &question.load;
     let connections = load.busy_apps() * load.pool;
     let request_time = least_request_time(load.hold, rtt);
-let needed = question.rate() * demand.applying * request_time.as_secs_f64();
+    let needed = question.rate() * demand.applying * request_time.as_secs_f64();
     let (what, has, option) = match load.clients < connections {
         true => ("The number of clients", load.clients, "--clients"),
         false => ("The pool", connections, "--pool or --apps"),

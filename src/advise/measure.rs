@@ -52,14 +52,18 @@ impl<'a> Meter<'a> {
     }
 
     /// None where requests take so long that a few seconds would show too few of them.
-    pub async fn flat_out(&self, strategy: &'static Recipe, short_run: Option<&Run>) -> Result<Option<Run>> {
+    pub async fn flat_out(
+        &self,
+        strategy: &'static Recipe,
+        short_run: Option<&Run>,
+    ) -> Result<Option<Run>> {
         let (load, request_time) = (&self.question.load, self.demand.request_time);
         if request_time > Duration::from_millis(300) {
             return Ok(None);
         }
         // Enough clients that they are not the limit, and not so many that they are the load.
-let usual = short_run.map_or(0.0, |run| run.latency_ms.p50 / 1e3);
-let in_flight = self.question.rate() * usual.max(request_time.as_secs_f64());
+        let usual = short_run.map_or(0.0, |run| run.latency_ms.p50 / 1e3);
+        let in_flight = self.question.rate() * usual.max(request_time.as_secs_f64());
         let clients = (2 * load.apps * load.pool).max((4.0 * in_flight) as u32).min(load.clients);
         let load = Load { clients, burst: 0, ..self.brief(None, self.lasting(20, 1.0, 3.0)) };
         self.run(strategy, load).await.map(Some)
@@ -70,7 +74,11 @@ let in_flight = self.question.rate() * usual.max(request_time.as_secs_f64());
         let deadline = load.deadline.min((3 * *p99).max(Duration::from_secs(1)));
         if let Some(stop) = *length {
             let (began, load) = (Instant::now(), Load { stop, deadline, ..load.clone() });
-            let run = locklab_harness::run(self.servers, Trial { workload: workload.clone(), strategy, load }).await;
+            let run = locklab_harness::run(
+                self.servers,
+                Trial { workload: workload.clone(), strategy, load },
+            )
+            .await;
             self.ends += began.elapsed();
             return run;
         }
@@ -87,7 +95,8 @@ let in_flight = self.question.rate() * usual.max(request_time.as_secs_f64());
         let most = pick.candidate.flat_out.as_ref().map_or(5.0 * met, served);
         let (mut rate, mut missed) = ((0.8 * most).min(SHORT_RUN_RATE), None);
         let length = self.lasting(10, 1.5, 3.0);
-        while pick.probes.len() < PROBES && rate > 1.15 * met && rate * length.as_secs_f64() >= 2.0 {
+        while pick.probes.len() < PROBES && rate > 1.15 * met && rate * length.as_secs_f64() >= 2.0
+        {
             let run = self.run(strategy, self.brief(Some(rate), length)).await?;
             let standing = self.judge(strategy, &run);
             match standing {
@@ -103,7 +112,9 @@ let in_flight = self.question.rate() * usual.max(request_time.as_secs_f64());
 
     /// Time for so many requests one after another, within these limits in seconds.
     fn lasting(&self, requests: u32, least: f64, most: f64) -> Duration {
-        Duration::from_secs_f64((requests * self.demand.request_time).as_secs_f64().clamp(least, most))
+        Duration::from_secs_f64(
+            (requests * self.demand.request_time).as_secs_f64().clamp(least, most),
+        )
     }
 
     /// No request gives up while the run is timed, and a backlog is cut off soon after.
@@ -120,7 +131,11 @@ let in_flight = self.question.rate() * usual.max(request_time.as_secs_f64());
     }
 
     /// Does not begin what cannot end in time, and gives up on what does not.
-    async fn on_the_clock<T>(&self, takes: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn on_the_clock<T>(
+        &self,
+        takes: Duration,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         if Instant::now() + takes > self.ends {
             return Err(OutOfTime.into());
         }

@@ -91,19 +91,28 @@ impl Question {
 }
 
 /// `on_progress` hears the name of each strategy as its turn comes.
-pub async fn advise(servers: &Arc<Servers>, question: &Question, on_progress: impl Fn(&str)) -> Result<Advice> {
+pub async fn advise(
+    servers: &Arc<Servers>,
+    question: &Question,
+    on_progress: impl Fn(&str),
+) -> Result<Advice> {
     let demand = Demand::of(question);
     let mut meter = Meter::new(servers, question, &demand);
     let name = question.workload.name();
     if let Some(fault) = check(servers, &question.workload).await?.fault() {
         let file = WorkloadFile::behind(&*question.workload).map_or(name, WorkloadFile::path);
-bail!("{name} is not sound, so no measurement of it would mean anything.\n{}", fault.in_file(file));
+        bail!(
+            "{name} is not sound, so no measurement of it would mean anything.\n{}",
+            fault.in_file(file)
+        );
     }
     let mut advice = Advice::default();
     let mut second_chances = SECOND_CHANCES;
     // The contest comes first, and the rest share the time that it leaves.
     let (mut turns, mut also_rans) = (question.strategies.iter().copied(), Vec::new());
-    while question.load.hold < question.p99 && let Some(strategy) = turns.next() {
+    while question.load.hold < question.p99
+        && let Some(strategy) = turns.next()
+    {
         if !advice.could_pick(strategy, question) {
             also_rans.push(strategy);
             continue;
@@ -112,7 +121,9 @@ bail!("{name} is not sound, so no measurement of it would mean anything.\n{}", f
         let candidate = examine(&mut meter, strategy, Some(&mut second_chances)).await?;
         advice.candidates.push(candidate.clone());
         match candidate.standing {
-            Standing::Passes => advice.picks.push(pick(&meter, candidate, advice.picks.is_empty()).await?),
+            Standing::Passes => {
+                advice.picks.push(pick(&meter, candidate, advice.picks.is_empty()).await?)
+            }
             // Every other strategy would run out as well.
             Standing::RanOut => return Ok(Advice { picks: Vec::new(), ..advice }),
             _ => {}
@@ -122,7 +133,9 @@ bail!("{name} is not sound, so no measurement of it would mean anything.\n{}", f
         on_progress(strategy.name);
         advice.candidates.push(examine(&mut meter, strategy, None).await?);
     }
-    let place = |it: &Candidate| question.strategies.iter().position(|known| known.name == it.strategy.name);
+    let place = |it: &Candidate| {
+        question.strategies.iter().position(|known| known.name == it.strategy.name)
+    };
     advice.candidates.sort_by_key(place);
     if advice.picks.iter().all(|pick| question.needs_one_statement(pick.candidate.strategy)) {
         advice.limits = limits::that_bind(question, &demand, &advice, servers.owns_postgres());
@@ -137,22 +150,39 @@ impl Advice {
 
     fn could_pick(&self, strategy: &Recipe, question: &Question) -> bool {
         self.picks.last().is_none_or(|last| {
-            question.needs_one_statement(last.candidate.strategy) && !question.needs_one_statement(strategy)
+            question.needs_one_statement(last.candidate.strategy)
+                && !question.needs_one_statement(strategy)
         })
     }
 }
 
 /// Only a candidate in the contest has `second_chances` to draw on.
-async fn examine(meter: &mut Meter<'_>, strategy: &'static Recipe, second_chances: Option<&mut u32>) -> Result<Candidate> {
-    let mut candidate = Candidate { strategy, standing: Standing::OutOfTime, race: None, run: None, flat_out: None, lost_flat_out: false };
+async fn examine(
+    meter: &mut Meter<'_>,
+    strategy: &'static Recipe,
+    second_chances: Option<&mut u32>,
+) -> Result<Candidate> {
+    let mut candidate = Candidate {
+        strategy,
+        standing: Standing::OutOfTime,
+        race: None,
+        run: None,
+        flat_out: None,
+        lost_flat_out: false,
+    };
     let standing = async {
         if let Some(standing) = step(meter, &mut candidate).await? {
             return Ok(standing);
         }
         candidate.run = meter.short_run(strategy).await?;
-        let first_look = candidate.run.as_ref().map_or(Standing::OutOfTime, |run| meter.judge(strategy, run));
+        let first_look =
+            candidate.run.as_ref().map_or(Standing::OutOfTime, |run| meter.judge(strategy, run));
         let Some(second_chances) = second_chances else {
-            return Ok(if first_look == Standing::Passes { Standing::NotNeeded } else { first_look });
+            return Ok(if first_look == Standing::Passes {
+                Standing::NotNeeded
+            } else {
+                first_look
+            });
         };
         match first_look {
             Standing::Passes | Standing::OutOfTime => {}
@@ -179,10 +209,12 @@ async fn step(meter: &Meter<'_>, candidate: &mut Candidate) -> Result<Option<Sta
     };
     Ok(match (race.breaches.first(), fit) {
         (Some(_), Fit::Breaks(why)) => Some(Standing::Breaks(format!("Stepping broke it. {why}"))),
-        (Some(breach), _) => Some(Standing::Breaks(format!("Stepping broke it; {}.", broken(breach)))),
-        (None, Fit::Breaks(why)) => {
-            Some(Standing::Breaks(format!("Two stepped requests did not break it, but it is not safe here. {why}")))
+        (Some(breach), _) => {
+            Some(Standing::Breaks(format!("Stepping broke it; {}.", broken(breach))))
         }
+        (None, Fit::Breaks(why)) => Some(Standing::Breaks(format!(
+            "Two stepped requests did not break it, but it is not safe here. {why}"
+        ))),
         (None, _) => None,
     })
 }
@@ -191,7 +223,7 @@ async fn step(meter: &Meter<'_>, candidate: &mut Candidate) -> Result<Option<Sta
 async fn decide(meter: &mut Meter<'_>, candidate: &mut Candidate) -> Result<Standing> {
     candidate.flat_out = meter.flat_out(candidate.strategy, candidate.run.as_ref()).await?;
     if let Some(lost) = candidate.flat_out.as_ref().and_then(|run| meter.judge_flat_out(run)) {
- candidate.lost_flat_out = true;
+        candidate.lost_flat_out = true;
         return Ok(lost);
     }
     let run = candidate.run.insert(meter.long_run(candidate.strategy).await?);
@@ -200,7 +232,7 @@ async fn decide(meter: &mut Meter<'_>, candidate: &mut Candidate) -> Result<Stan
 
 async fn pick(meter: &Meter<'_>, candidate: Candidate, is_first: bool) -> Result<Pick> {
     let ran_out_flat_out = candidate.flat_out.as_ref().is_some_and(|run| meter.ran_out(run));
-let mut pick = Pick { candidate, probes: Vec::new(), faults: Vec::new(), ran_out_flat_out };
+    let mut pick = Pick { candidate, probes: Vec::new(), faults: Vec::new(), ran_out_flat_out };
     let strategy = pick.candidate.strategy;
     for fault in [Fault::HolderPaused, Fault::HolderKilled, Fault::HolderCutOff] {
         let race = in_time(meter.step(strategy, Some(fault)).await)?;

@@ -15,7 +15,9 @@ pub enum Standing {
     Breaks(String),
     Fails(String),
     FallsBehind,
-    Slow { narrowly: bool },
+    Slow {
+        narrowly: bool,
+    },
     /// Requests were turned away that should have applied, so the run timed "sold out".
     RanOut,
     OutOfTime,
@@ -35,7 +37,10 @@ impl Meter<'_> {
         } else if self.is_past_the_ceiling(strategy, run) || self.has_backlog(run) {
             Standing::FallsBehind
         } else if latency.p99 > target || hides_time_outs || run.applied == 0 {
-            Standing::Slow { narrowly: latency.p50 <= target && (latency.p99 <= 3.0 * target || latency.p50 <= target / 3.0) }
+            Standing::Slow {
+                narrowly: latency.p50 <= target
+                    && (latency.p99 <= 3.0 * target || latency.p50 <= target / 3.0),
+            }
         } else {
             Standing::Passes
         }

@@ -22,15 +22,24 @@ impl Advice {
                 run.requests()
             );
         }
-        let goal = format!("{} requests a second with a p99 of {}", question.rate(), millis(question.p99));
+        let goal =
+            format!("{} requests a second with a p99 of {}", question.rate(), millis(question.p99));
         let mut sentences = vec![match self.picks.first() {
-            Some(pick) => format!("{} is the simplest that stays right and serves {goal}: {}", pick.name(), pick.evidence()),
+            Some(pick) => format!(
+                "{} is the simplest that stays right and serves {goal}: {}",
+                pick.name(),
+                pick.evidence()
+            ),
             None if self.with(|it| *it == Standing::OutOfTime).next().is_some() => {
                 format!("No strategy was shown to serve {goal}.")
             }
             None => format!("No strategy stays right and serves {goal}."),
         }];
-        if self.picks.first().is_some_and(|pick| question.needs_one_statement(pick.candidate.strategy)) {
+        if self
+            .picks
+            .first()
+            .is_some_and(|pick| question.needs_one_statement(pick.candidate.strategy))
+        {
             sentences.push("It does the work before the read, outside the lock, so it is open only to work that does not depend on the read.".into());
             sentences.push(match self.picks.get(1) {
                 Some(pick) => format!("If yours does, take {}: {}", pick.name(), pick.evidence()),
@@ -44,14 +53,17 @@ impl Advice {
 
     /// What could have changed the answer: those that come before the last pick, or all if it is open.
     fn doubts(&self, question: &Question) -> Vec<String> {
-        let settled = self.picks.last().filter(|pick| !question.needs_one_statement(pick.candidate.strategy));
+        let settled =
+            self.picks.last().filter(|pick| !question.needs_one_statement(pick.candidate.strategy));
         let before = |pick: Option<&Pick>| {
             let name = pick.map(Pick::name);
             self.candidates.iter().take_while(move |it| Some(it.strategy.name) != name)
         };
         let names = |list: Vec<&Candidate>| list.iter().map(|it| it.strategy.name).join(", ");
-        let unmeasured = names(before(settled).filter(|it| it.standing == Standing::OutOfTime).collect());
-        let crowded_out = names(before(self.picks.last()).filter(|it| it.lost_on_a_busy_machine()).collect());
+        let unmeasured =
+            names(before(settled).filter(|it| it.standing == Standing::OutOfTime).collect());
+        let crowded_out =
+            names(before(self.picks.last()).filter(|it| it.lost_on_a_busy_machine()).collect());
         let mut doubts = Vec::new();
         if !unmeasured.is_empty() {
             doubts.push(format!("Time ran out before these were measured: {unmeasured}. Name them after the workload to measure them alone."));
@@ -84,9 +96,15 @@ impl Candidate {
             (Standing::Passes, _) => "Passes.".into(),
             (Standing::NotNeeded, _) => "More involved. It met the target in a short run.".into(),
             (Standing::RanOut, _) => "The supply ran out.".into(),
-            (Standing::FallsBehind, Some(run)) => format!("Cannot keep up: it served {} a second.", figure(served(run))),
+            (Standing::FallsBehind, Some(run)) => {
+                format!("Cannot keep up: it served {} a second.", figure(served(run)))
+            }
             (Standing::Slow { .. }, Some(run)) if run.failure_rate() > 0.0 => {
-                format!("Too slow: {} gave up after {}.", run.failed + run.unknown, millis(run.load.deadline))
+                format!(
+                    "Too slow: {} gave up after {}.",
+                    run.failed + run.unknown,
+                    millis(run.load.deadline)
+                )
             }
             (Standing::Slow { .. }, _) => "Misses the p99.".into(),
             (_, _) => "Not measured in the time.".into(),
@@ -106,7 +124,12 @@ impl Pick {
 
     fn evidence(&self) -> String {
         let mut text = format!("it had {}.", latency(self.run()));
-        let breaking = self.faults.iter().filter(|it| it.verdict == Verdict::Violated).map(|it| it.fault).join(", ");
+        let breaking = self
+            .faults
+            .iter()
+            .filter(|it| it.verdict == Verdict::Violated)
+            .map(|it| it.fault)
+            .join(", ");
         if !breaking.is_empty() {
             text += &format!(" It gives a wrong result under: {breaking}.");
         }
@@ -115,21 +138,31 @@ impl Pick {
 
     pub fn headroom(&self) -> String {
         let rate = self.run().load.rate.unwrap_or_default();
-        let times = |higher: f64| format!("{higher:.0} a second ({:.1} times your rate)", higher / rate);
+        let times =
+            |higher: f64| format!("{higher:.0} a second ({:.1} times your rate)", higher / rate);
         let mut sentences = Vec::new();
         if let Some((run, _)) = self.probes.iter().rfind(|(_, met)| *met) {
             let rate = run.load.rate.unwrap_or_default();
-            sentences.push(format!("In a short run it also met the target at {}, with {}.", times(rate), latency(run)));
+            sentences.push(format!(
+                "In a short run it also met the target at {}, with {}.",
+                times(rate),
+                latency(run)
+            ));
         }
         if let Some((run, _)) = self.probes.iter().rfind(|(_, met)| !met) {
-            sentences.push(format!("It missed the target at {}.", times(run.load.rate.unwrap_or_default())));
+            sentences.push(format!(
+                "It missed the target at {}.",
+                times(run.load.rate.unwrap_or_default())
+            ));
         }
         match &self.candidate.flat_out {
             Some(_) if self.ran_out_flat_out => {
                 sentences.push("Flat out, the supply ran out, so its limit is not known.".into());
             }
             Some(run) => sentences.push(format!(
-                "Flat out, with {} requests in flight, it served {}.", run.load.clients, times(served(run))
+                "Flat out, with {} requests in flight, it served {}.",
+                run.load.clients,
+                times(served(run))
             )),
             None => sentences.push("Requests take too long to measure it flat out.".into()),
         }
@@ -165,7 +198,9 @@ pub fn latency(run: &Run) -> String {
     let at_least = if run.failure_rate() >= 0.01 { "at least " } else { "" };
     match requests {
         REQUESTS_FOR_A_P99.. => format!("a p99 of {at_least}{p99} ms over {requests} requests"),
-        _ => format!("a slowest request of {at_least}{p99} ms among {requests}, which are too few for a true p99"),
+        _ => format!(
+            "a slowest request of {at_least}{p99} ms among {requests}, which are too few for a true p99"
+        ),
     }
 }
 

@@ -45,7 +45,9 @@ pub async fn run(args: Args, lab: &Lab) -> Result<()> {
     let servers = lab.servers(catalogue::redis_nodes(question.strategies.iter().copied())).await?;
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(200));
-    let advice = advise(&servers, &question, |name| spinner.set_message(format!("measuring {name}"))).await?;
+    let advice =
+        advise(&servers, &question, |name| spinner.set_message(format!("measuring {name}")))
+            .await?;
     drop(spinner);
     match json {
         true => println!("{}", as_json(&advice, &question)),
@@ -69,10 +71,13 @@ fn question(mut args: Args) -> Result<Question> {
     let mut named = Vec::new();
     for name in &args.strategies {
         let strategy = catalogue::strategy(name)?;
-        Trial { workload: workload.clone(), strategy, load: load.clone() }.validate().map_err(wrong_call)?;
+        Trial { workload: workload.clone(), strategy, load: load.clone() }
+            .validate()
+            .map_err(wrong_call)?;
         named.push(strategy.name);
     }
-    let strategies = catalogue::strategies_for(&*workload).filter(|it| named.is_empty() || named.contains(&it.name));
+    let strategies = catalogue::strategies_for(&*workload)
+        .filter(|it| named.is_empty() || named.contains(&it.name));
     let (strategies, length) = (strategies.collect(), has_length.then_some(load.stop));
     Ok(Question { workload, load, p99, length, strategies, time: TIME })
 }
@@ -82,9 +87,19 @@ fn as_text(advice: &Advice, question: &Question) -> String {
     let mut parts = vec![
         format!(
             "{}: {} requests a second, keys {}, hold {}, added round trip {}, app instances {}, pool {} each.",
-            question.workload.name(), question.rate(), load.keys, millis(load.hold), millis(load.rtt), load.busy_apps(), load.pool
+            question.workload.name(),
+            question.rate(),
+            load.keys,
+            millis(load.hold),
+            millis(load.rtt),
+            load.busy_apps(),
+            load.pool
         ),
-        format!("Recommended: {}\n{}", advice.recommended().unwrap_or("none"), fill(&advice.reason(question), "")),
+        format!(
+            "Recommended: {}\n{}",
+            advice.recommended().unwrap_or("none"),
+            fill(&advice.reason(question), "")
+        ),
     ];
     parts.extend(advice.picks.iter().map(|pick| about(pick, question)));
     if !advice.candidates.is_empty() {
@@ -99,7 +114,11 @@ fn about(pick: &Pick, question: &Question) -> String {
     if pick.run().bystanders > 0 {
         lines.push(fill(&format!("Bystanders: {}", pick.bystanders()), "  "));
     }
-    lines.extend(pick.faults.iter().map(|it| fill(&format!("Under {}: {}", it.fault, it.what_happens), "  ")));
+    lines.extend(
+        pick.faults
+            .iter()
+            .map(|it| fill(&format!("Under {}: {}", it.fault, it.what_happens), "  ")),
+    );
     lines.extend(pick.redis_caveat().map(|caveat| fill(&caveat, "  ")));
     if let Some(schema) = schema(pick, question) {
         lines.push(format!("  Once:\n      {schema};"));
@@ -108,7 +127,10 @@ fn about(pick: &Pick, question: &Question) -> String {
     lines.extend(commands(pick).iter().map(|command| format!("      {command}")));
     let mut stepped = pick.candidate.race.iter().flat_map(|race| &race.lines);
     if stepped.any(|line| line.step == "back-off") || !pick.run().retries.is_empty() {
-        lines.push("  A request that loses must wait a moment and start again: `locklab race` shows when.".into());
+        lines.push(
+            "  A request that loses must wait a moment and start again: `locklab race` shows when."
+                .into(),
+        );
     }
     lines.join("\n")
 }
@@ -137,7 +159,13 @@ fn standings(candidates: &[Candidate], question: &Question) -> String {
         let cell = |text: fn(&Run) -> String| run.map_or("-".into(), text);
         standings.add_row([
             candidate.strategy.name.into(),
-            cell(|run| format!("{}{}", if run.failure_rate() >= 0.01 { "≥" } else { "" }, figure(run.latency_ms.p99))),
+            cell(|run| {
+                format!(
+                    "{}{}",
+                    if run.failure_rate() >= 0.01 { "≥" } else { "" },
+                    figure(run.latency_ms.p99)
+                )
+            }),
             cell(|run| run.requests().to_string()),
             cell(|run| if run.bystanders > 0 { figure(run.bystander_ms.p99) } else { "-".into() }),
             candidate.why(),
@@ -155,7 +183,8 @@ fn standings(candidates: &[Candidate], question: &Question) -> String {
 }
 
 fn fill(text: &str, indent: &str) -> String {
-    let options = textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let options =
+        textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(text, options.initial_indent(indent).subsequent_indent(&indent.repeat(2)))
 }
 

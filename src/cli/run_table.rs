@@ -8,8 +8,6 @@ use locklab_results::{Run, Verdict};
 
 use super::table::{align_figures, figure, table};
 
-
-
 pub fn describe(runs: &[(Trial, Run)]) -> String {
     let (first, all) = (&runs[0].1, || runs.iter().map(|(_, run)| run));
     let mut parts = vec![heading(first)];
@@ -69,10 +67,7 @@ pub fn describe(runs: &[(Trial, Run)]) -> String {
         }));
     }
     parts.extend(runs.iter().flat_map(|(trial, run)| remarks(trial, run)));
-    let cpu_bound = all()
-        .filter(|run| run.machine_was_busy())
-        .map(|run| &run.strategy)
-        .join(", ");
+    let cpu_bound = all().filter(|run| run.machine_was_busy()).map(|run| &run.strategy).join(", ");
     if !cpu_bound.is_empty() {
         parts.push(format!(
             "This machine's cores were all busy, and may have set the pace, under: {cpu_bound}."

@@ -12,11 +12,23 @@ use crate::files::{STOCK, edited, load};
 use crate::support::{json_lines, locklab, ms, servers, text};
 
 /// With a p99 that any strategy meets if it keeps up.
-fn question(workload: Arc<dyn Workload>, strategies: &[&str], rate: f64, hold: Duration) -> Question {
+fn question(
+    workload: Arc<dyn Workload>,
+    strategies: &[&str],
+    rate: f64,
+    hold: Duration,
+) -> Question {
     let (p99, time) = (Duration::from_secs(20), Duration::from_secs(300));
     Question {
         workload,
-        load: Load { rate: Some(rate), hold, clients: 100, apps: 1, deadline: 2 * p99, ..Load::default() },
+        load: Load {
+            rate: Some(rate),
+            hold,
+            clients: 100,
+            apps: 1,
+            deadline: 2 * p99,
+            ..Load::default()
+        },
         p99,
         length: Some(Stop::Requests(4)),
         strategies: strategies.iter().map(|name| catalogue::strategy(name).unwrap()).collect(),
@@ -54,13 +66,19 @@ async fn one_statement_comes_with_its_condition_and_the_best_without_it() {
     let (advice, reason) = ask(&question(built_in("stock"), &names, 5.0, ms(0))).await;
     let picks: Vec<_> = advice.picks.iter().map(|pick| pick.name()).collect();
     assert_eq!(picks, names, "{reason}");
-    assert!(reason.contains("does not depend on the read. If yours does, take for-update"), "{reason}");
+    assert!(
+        reason.contains("does not depend on the read. If yours does, take for-update"),
+        "{reason}"
+    );
 }
 
 #[tokio::test]
 async fn a_load_past_one_over_the_hold_time_gets_no_recommendation_however_lax_the_p99() {
     let (advice, reason) = ask(&question(built_in("stock"), &["for-update"], 22.0, ms(50))).await;
-    assert_eq!((advice.recommended(), &advice.candidates[0].standing), (None, &Standing::FallsBehind));
+    assert_eq!(
+        (advice.recommended(), &advice.candidates[0].standing),
+        (None, &Standing::FallsBehind)
+    );
     for part in ["1 / hold time = 20.0", "below 45.45 ms", "at least 2 keys"] {
         assert!(reason.contains(part), "{reason}");
     }
@@ -86,9 +104,13 @@ async fn sold_out_is_not_a_pass() {
 
 #[tokio::test]
 async fn what_was_not_measured_is_not_said_to_fail() {
-    let hurried = Question { time: Duration::ZERO, ..question(built_in("stock"), &["advisory"], 5.0, ms(0)) };
+    let hurried =
+        Question { time: Duration::ZERO, ..question(built_in("stock"), &["advisory"], 5.0, ms(0)) };
     let (_, reason) = ask(&hurried).await;
-    assert!(reason.starts_with("No strategy was shown") && reason.contains("measured: advisory"), "{reason}");
+    assert!(
+        reason.starts_with("No strategy was shown") && reason.contains("measured: advisory"),
+        "{reason}"
+    );
 }
 
 #[tokio::test]
@@ -100,7 +122,8 @@ async fn a_blind_invariant_gets_no_advice() {
 
 #[test]
 fn the_command_answers_in_json_and_refuses_a_wrong_call() {
-    let answer = &json_lines(&locklab("advise stock advisory --rate 10 --hold 50ms --p99 20ms --json"))[0];
+    let answer =
+        &json_lines(&locklab("advise stock advisory --rate 10 --hold 50ms --p99 20ms --json"))[0];
     assert!(answer["recommended"].is_null());
     assert!(answer["reason"].as_str().unwrap().contains("The hold alone"));
     for (call, cause) in [

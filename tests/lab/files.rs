@@ -61,39 +61,57 @@ fn assert_refused(file: &str, cases: &[(&str, &str, &str)]) {
 #[test]
 fn sql_that_a_strategy_could_not_amend_is_refused_on_its_line() {
     let read = "SELECT stock FROM product WHERE id = :key AND stock > 0";
-    assert_refused(STOCK, &[
-        ("SELECT stock", "SELECT count(*) AS stock", "FOR UPDATE cannot lock"),
-        ("SELECT stock", "SELECT coalesce(sum(stock), 0) AS stock", "sum gives"),
-        (read, "SELECT EXISTS (SELECT FROM product WHERE id = :key)", "EXISTS gives"),
-        ("SELECT stock", "SELECT DISTINCT stock", "plain rows"),
-        ("stock FROM product", "stock FROM products", "must select FROM product"),
-        ("stock > 0", "stock > 0 for update", "leave the lock out"),
-        ("stock > 0", "pg_try_advisory_xact_lock(:key)", "leave the lock out"),
-        ("stock > 0", "stock > 0; SELECT 1", "second statement"),
-        ("stock > 0", "stock > $1", "by name"),
-        ("stock > 0", "stock > ?", "by name"),
-        ("stock > 0", "(stock > 0", "parentheses"),
-        ("stock > 0", "name = 'open", "never closes"),
-        (":stock - 1", ":stok - 1", ":stok is not bound"),
-        ("UPDATE product SET stock = :stock - 1", "SELECT sell(:key)", "must be one INSERT"),
-        ("# more", "one_statement = 'UPDATE product SET stock = :stock'", "no read comes before"),
-        ("# more", "calls_out = true\none_statement = 'DELETE FROM product'", "outside call"),
-        ("# more", "forbid = 'SELECT count(*) FROM product'", "even when nothing matches"),
-        ("# more", "require = [\n'SELECT 1 FROM product',\n'SELECT EXISTS (SELECT 1)']", "even when"),
-        ("# more", "identity = 'id'", "only with"),
-        ("stock bigint NOT NULL", "stock bigint, row_version int", "a strategy needs"),
-        ("1000;", "1000;\nCREATE TABLE IF NOT EXISTS fence ()", "a strategy needs"),
-        ("1000;", "1000;\nCREATE TABLE lab_result ()", "lab_"),
-        (":keys), 1000", ":key), 1000", "only :keys and :supply"),
-        ("key = id", "id = :key", "join lab_request"),
-        ("\"product\"", "\"product p\"", "one name"),
-    ]);
-    assert_refused(COUPON, &[
-        ("(:key, :item, :n)", "(:key, :item, :n) ON CONFLICT DO NOTHING", "leave ON CONFLICT out"),
-        ("(:key, :item, :n)", "(:key, :item, :code)", "finds no row"),
-        ("\"INSERT INTO coupon", "\"INSERT INTO campaign", "must be the INSERT INTO coupon"),
-        ("\"campaign_id, user_id\"", "\"\"", "must list columns"),
-    ]);
+    assert_refused(
+        STOCK,
+        &[
+            ("SELECT stock", "SELECT count(*) AS stock", "FOR UPDATE cannot lock"),
+            ("SELECT stock", "SELECT coalesce(sum(stock), 0) AS stock", "sum gives"),
+            (read, "SELECT EXISTS (SELECT FROM product WHERE id = :key)", "EXISTS gives"),
+            ("SELECT stock", "SELECT DISTINCT stock", "plain rows"),
+            ("stock FROM product", "stock FROM products", "must select FROM product"),
+            ("stock > 0", "stock > 0 for update", "leave the lock out"),
+            ("stock > 0", "pg_try_advisory_xact_lock(:key)", "leave the lock out"),
+            ("stock > 0", "stock > 0; SELECT 1", "second statement"),
+            ("stock > 0", "stock > $1", "by name"),
+            ("stock > 0", "stock > ?", "by name"),
+            ("stock > 0", "(stock > 0", "parentheses"),
+            ("stock > 0", "name = 'open", "never closes"),
+            (":stock - 1", ":stok - 1", ":stok is not bound"),
+            ("UPDATE product SET stock = :stock - 1", "SELECT sell(:key)", "must be one INSERT"),
+            (
+                "# more",
+                "one_statement = 'UPDATE product SET stock = :stock'",
+                "no read comes before",
+            ),
+            ("# more", "calls_out = true\none_statement = 'DELETE FROM product'", "outside call"),
+            ("# more", "forbid = 'SELECT count(*) FROM product'", "even when nothing matches"),
+            (
+                "# more",
+                "require = [\n'SELECT 1 FROM product',\n'SELECT EXISTS (SELECT 1)']",
+                "even when",
+            ),
+            ("# more", "identity = 'id'", "only with"),
+            ("stock bigint NOT NULL", "stock bigint, row_version int", "a strategy needs"),
+            ("1000;", "1000;\nCREATE TABLE IF NOT EXISTS fence ()", "a strategy needs"),
+            ("1000;", "1000;\nCREATE TABLE lab_result ()", "lab_"),
+            (":keys), 1000", ":key), 1000", "only :keys and :supply"),
+            ("key = id", "id = :key", "join lab_request"),
+            ("\"product\"", "\"product p\"", "one name"),
+        ],
+    );
+    assert_refused(
+        COUPON,
+        &[
+            (
+                "(:key, :item, :n)",
+                "(:key, :item, :n) ON CONFLICT DO NOTHING",
+                "leave ON CONFLICT out",
+            ),
+            ("(:key, :item, :n)", "(:key, :item, :code)", "finds no row"),
+            ("\"INSERT INTO coupon", "\"INSERT INTO campaign", "must be the INSERT INTO coupon"),
+            ("\"campaign_id, user_id\"", "\"\"", "must list columns"),
+        ],
+    );
     let shadowed = edited(STOCK, "SELECT stock", "SELECT stock, id AS key");
     let refusal = WorkloadFile::parse("mine.toml", &shadowed).err().unwrap();
     assert!(refusal.to_string().starts_with("mine.toml:8: :key is the request's own"), "{refusal}");
@@ -101,15 +119,18 @@ fn sql_that_a_strategy_could_not_amend_is_refused_on_its_line() {
 
 #[test]
 fn toml_mistakes_are_refused_on_their_line() {
-    assert_refused(STOCK, &[
-        ("# more", "format = 2", "newer locklab"),
-        ("# more", "requires = 'SELECT 1'", "`require`"),
-        ("\"known\"", "\"some\"", "`known`"),
-        ("\"known\"", "known", "quoted"),
-        ("sales.\"", "sales.\"\nparent = 'SELECT 1'", "before the first [[invariant]]"),
-        ("stock > 0", r"name ~ '\d'", "backslash"),
-        ("\"UPDATE product SET stock = :stock - 1 WHERE id = :key\"", "[]", "at least one"),
-    ]);
+    assert_refused(
+        STOCK,
+        &[
+            ("# more", "format = 2", "newer locklab"),
+            ("# more", "requires = 'SELECT 1'", "`require`"),
+            ("\"known\"", "\"some\"", "`known`"),
+            ("\"known\"", "known", "quoted"),
+            ("sales.\"", "sales.\"\nparent = 'SELECT 1'", "before the first [[invariant]]"),
+            ("stock > 0", r"name ~ '\d'", "backslash"),
+            ("\"UPDATE product SET stock = :stock - 1 WHERE id = :key\"", "[]", "at least one"),
+        ],
+    );
     let newer = WorkloadFile::parse("mine.toml", "format = 2\nsteps = []").err().unwrap();
     assert!(newer.message.contains("newer locklab"), "{newer}");
 }
@@ -135,17 +156,23 @@ fn sql_that_could_leave_the_scratch_schema_is_refused_on_its_line() {
         ("DO $$ BEGIN\nEXECUTE 'TRUNCATE ' || 'orders'; END $$", "cannot use EXECUTE"),
         ("DO $$ BEGIN\nDROP SCHEMA shop; END $$", "cannot use DROP"),
         ("DO 'BEGIN NULL; END'", "between $$"),
-        ("CREATE FUNCTION f() RETURNS void LANGUAGE sql AS $f$\nDELETE FROM shop.orders $f$", "names a schema"),
+        (
+            "CREATE FUNCTION f() RETURNS void LANGUAGE sql AS $f$\nDELETE FROM shop.orders $f$",
+            "names a schema",
+        ),
     ];
     for (statement, cause) in in_setup {
         assert_refused(STOCK, &[("1000;", &format!("1000;\n{statement}"), cause)]);
     }
-    assert_refused(STOCK, &[
-        ("UPDATE product", "UPDATE PUBLIC.product", "names a schema"),
-        ("stock > 0", "shop.in_stock(id)", "names a schema"),
-        ("SELECT id FROM product", "SELECT id FROM shop.product", "names a schema"),
-        ("\"product\"", "\"public.product\"", "names a schema"),
-    ]);
+    assert_refused(
+        STOCK,
+        &[
+            ("UPDATE product", "UPDATE PUBLIC.product", "names a schema"),
+            ("stock > 0", "shop.in_stock(id)", "names a schema"),
+            ("SELECT id FROM product", "SELECT id FROM shop.product", "names a schema"),
+            ("\"product\"", "\"public.product\"", "names a schema"),
+        ],
+    );
 }
 
 #[test]
@@ -173,7 +200,11 @@ async fn the_examples_are_sound_and_each_strategy_does_what_its_fit_says() {
         for strategy in strategies_for(&*workload).filter(|it| names.contains(&it.name)) {
             let holds = (strategy.fit)(workload.shape()).holds();
             let race = step(&servers, &workload, strategy, None).await.unwrap();
-            assert_eq!(race.verdict, if holds { Verdict::Held } else { Verdict::Violated }, "{race}");
+            assert_eq!(
+                race.verdict,
+                if holds { Verdict::Held } else { Verdict::Violated },
+                "{race}"
+            );
         }
     }
 }
@@ -181,10 +212,12 @@ async fn the_examples_are_sound_and_each_strategy_does_what_its_fit_says() {
 #[test]
 fn a_lock_covers_what_the_reads_depend_on() {
     let inputs = Inputs { keys: 1, skew: 0.0, contenders: 1, seed: 1 };
-    let share_a_lock = |file: &str| load(file).request(1, &inputs).keys == load(file).request(2, &inputs).keys;
+    let share_a_lock =
+        |file: &str| load(file).request(1, &inputs).keys == load(file).request(2, &inputs).keys;
     assert!(share_a_lock(COUPON), "two users share the supply");
     assert!(!share_a_lock(SEATS), "two seats have nothing in common");
-    let reads_the_show = edited(SEATS, "forbid =", "require = 'SELECT title FROM show WHERE :key > 0'\nforbid =");
+    let reads_the_show =
+        edited(SEATS, "forbid =", "require = 'SELECT title FROM show WHERE :key > 0'\nforbid =");
     assert!(!share_a_lock(&reads_the_show), "no request changes a show");
 
     let capped = "require = 'SELECT 1 FROM booking WHERE :key > 0 HAVING count(*) < 5'\nforbid =";
@@ -226,7 +259,9 @@ offenders = 'SELECT id FROM "Lager Größe" l WHERE 500.5 - "Menge" <> 1.5 * (SE
     assert!(findings[1].message.contains("top-level OR"));
 
     let (servers, workload) = (servers().await, load(file));
-    let holds = |it: &&locklab_core::Recipe| it.redis == RedisUse::None && (it.fit)(workload.shape()).holds();
+    let holds = |it: &&locklab_core::Recipe| {
+        it.redis == RedisUse::None && (it.fit)(workload.shape()).holds()
+    };
     for strategy in strategies_for(&*workload).filter(holds) {
         let load = locklab_results::Load { clients: 2, pool: 2, ..crate::support::requests(6) };
         let trial = locklab_harness::Trial { workload: workload.clone(), strategy, load };
@@ -240,23 +275,72 @@ async fn check_names_the_fault_and_its_line() {
     let blind = edited(STOCK, "WHERE 1000 - stock <>", "WHERE stock < 0 AND 0 <>");
     let all_columns = edited(STOCK, "SELECT stock", "SELECT *");
     let cases = [
-        (edited(STOCK, ":keys), 1000", ":keys), NULL"), Problem::Refused, "INSERT INTO", "not-null"),
+        (
+            edited(STOCK, ":keys), 1000", ":keys), NULL"),
+            Problem::Refused,
+            "INSERT INTO",
+            "not-null",
+        ),
         (edited(STOCK, "- stock <>", "- stok <>"), Problem::Refused, "stok", "Perhaps you meant"),
         (edited(STOCK, "(id bigint", "(id text"), Problem::Refused, "read =", "are bigint"),
-        (edited(&all_columns, ":stock", ":stok"), Problem::Refused, "write =", ":stok is not bound"),
-        (edited(&all_columns, "NOT NULL", "NOT NULL, key int"), Problem::Refused, "read =", "rename"),
-        (edited(STOCK, ":stock - 1", ":stock / 0"), Problem::FailsAlone, "write =", "division by zero"),
-        (edited(STOCK, "id = :key AND", "id = -:key AND"), Problem::NeverApplies, "read =", "declined"),
-        (edited(STOCK, ":stock - 1", ":stock - 2"), Problem::BreaksAlone, "SELECT id FROM", "Units gone"),
+        (
+            edited(&all_columns, ":stock", ":stok"),
+            Problem::Refused,
+            "write =",
+            ":stok is not bound",
+        ),
+        (
+            edited(&all_columns, "NOT NULL", "NOT NULL, key int"),
+            Problem::Refused,
+            "read =",
+            "rename",
+        ),
+        (
+            edited(STOCK, ":stock - 1", ":stock / 0"),
+            Problem::FailsAlone,
+            "write =",
+            "division by zero",
+        ),
+        (
+            edited(STOCK, "id = :key AND", "id = -:key AND"),
+            Problem::NeverApplies,
+            "read =",
+            "declined",
+        ),
+        (
+            edited(STOCK, ":stock - 1", ":stock - 2"),
+            Problem::BreaksAlone,
+            "SELECT id FROM",
+            "Units gone",
+        ),
         (blind, Problem::NoRace, "SELECT id FROM", "blind"),
-        (edited(COUPON, "campaign WHERE id = :key\"", "campaign WHERE id = 0\""), Problem::NoParentRow, "parent =", "lock nothing"),
-        (edited(STOCK, "# more", "one_statement = 'UPDATE product SET stock = 0'"), Problem::OneStatementDiffers, "one_statement", "Units gone"),
-        (edited(SEATS, "CREATE INDEX ON booking", "CREATE UNIQUE INDEX ON booking"), Problem::AlreadyGuarded, "CREATE TABLE show", "booking_seat_id_idx"),
+        (
+            edited(COUPON, "campaign WHERE id = :key\"", "campaign WHERE id = 0\""),
+            Problem::NoParentRow,
+            "parent =",
+            "lock nothing",
+        ),
+        (
+            edited(STOCK, "# more", "one_statement = 'UPDATE product SET stock = 0'"),
+            Problem::OneStatementDiffers,
+            "one_statement",
+            "Units gone",
+        ),
+        (
+            edited(SEATS, "CREATE INDEX ON booking", "CREATE UNIQUE INDEX ON booking"),
+            Problem::AlreadyGuarded,
+            "CREATE TABLE show",
+            "booking_seat_id_idx",
+        ),
     ];
     for (file, problem, place, cause) in cases {
         let checked = checked(&file).await;
         let fault = checked.fault().unwrap_or_else(|| panic!("no {problem:?}"));
-        assert_eq!((fault.problem, fault.line), (problem, Some(line_of(&file, place))), "{fault:?}");
+        assert_eq!(
+            (fault.problem, fault.line),
+            (problem, Some(line_of(&file, place))),
+            "{fault:?}"
+        );
         assert!(fault.message.contains(cause), "{fault:?}");
     }
 }
@@ -274,7 +358,9 @@ async fn stepping_catches_a_file_that_defeats_the_fit() {
 async fn new_writes_a_sound_file_and_never_overwrites_one() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("my orders.toml");
-    let call = |command: &str, more: &[&str]| program().arg(command).arg(&path).args(more).output().unwrap();
+    let call = |command: &str, more: &[&str]| {
+        program().arg(command).arg(&path).args(more).output().unwrap()
+    };
     assert!(call("new", &[]).status.success());
     assert_eq!(checked(&std::fs::read_to_string(&path).unwrap()).await.findings, []);
     let runs = json_lines(&call("run", &["batched", "--requests", "40", "--json"]));

@@ -1,11 +1,14 @@
 //! Tests of the whole lab, on real servers.
 
+mod advise;
 mod checker;
 mod command_line;
 mod faults;
+mod files;
 mod lessons;
 mod loads;
 mod race;
 mod real_pause;
 mod strategies;
 mod support;
+mod their_servers;

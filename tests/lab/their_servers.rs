@@ -48,7 +48,17 @@ impl Theirs {
         admin.execute(THEIR_DATA).await.unwrap();
         let theirs = Self { servers, name, admin };
         let password = format!(">{PASSWORD}");
-theirs.redis::<()>(&["ACL", "SETUSER", name, "on", &password, "~*", "&*", "+@all", "-@dangerous"]);
+        theirs.redis::<()>(&[
+            "ACL",
+            "SETUSER",
+            name,
+            "on",
+            &password,
+            "~*",
+            "&*",
+            "+@all",
+            "-@dangerous",
+        ]);
         theirs
     }
 
@@ -128,7 +138,9 @@ async fn a_plain_role_with_an_odd_password_works_and_other_settings_are_ignored(
         ("PGSSLMODE", "verify-full".into()),
     ];
     // The workload's table has the name of one of theirs.
-    let runs = assert_holds(theirs.locklab(&["run", "stock", "for-update", "redlock-tuned"]).envs(settings.clone()));
+    let runs = assert_holds(
+        theirs.locklab(&["run", "stock", "for-update", "redlock-tuned"]).envs(settings.clone()),
+    );
     assert_eq!(runs[1]["redis_nodes"], 1);
     assert_holds(program().args(["run", "stock", "advisory"]).envs(settings));
     assert!(decoy.accept().is_err(), "the decoy was called");
@@ -145,10 +157,22 @@ async fn a_files_sql_does_not_reach_their_tables() {
     let path = folder.path().join("mine.toml");
     let creation = "CREATE TABLE product (id bigint PRIMARY KEY, stock bigint NOT NULL);";
     for (from, to, cause) in [
-        (creation, "", "mine.toml:5: PostgreSQL refuses `setup`: relation \"product\" does not exist"),
+        (
+            creation,
+            "",
+            "mine.toml:5: PostgreSQL refuses `setup`: relation \"product\" does not exist",
+        ),
         ("1000;", "1000; DELETE FROM public.product", "mine.toml:5: `public.` names a schema"),
-        ("1000;", "1000; DELETE FROM shop.product AS shop", "mine.toml:5: this server has a schema called shop"),
-        ("key = id", "id IN (SELECT id FROM \"shop\".product shop)", "mine.toml:14: this server has a schema"),
+        (
+            "1000;",
+            "1000; DELETE FROM shop.product AS shop",
+            "mine.toml:5: this server has a schema called shop",
+        ),
+        (
+            "key = id",
+            "id IN (SELECT id FROM \"shop\".product shop)",
+            "mine.toml:14: this server has a schema",
+        ),
     ] {
         std::fs::write(&path, edited(STOCK, from, to)).unwrap();
         assert_refused(&mut theirs.locklab(&["run", path.to_str().unwrap(), "advisory"]), cause);
@@ -182,7 +206,8 @@ async fn ctrl_c_leaves_nothing_behind() {
     let mut lab = theirs.locklab(&run).spawn().unwrap();
     let is_working = "SELECT count(*) > 0 FROM pg_stat_activity WHERE usename = 'interrupted'
                       AND state = 'idle in transaction' AND state_change < now() - interval '100ms'";
-    until(async || sqlx::query_scalar(is_working).fetch_one(&mut theirs.admin).await.unwrap()).await;
+    until(async || sqlx::query_scalar(is_working).fetch_one(&mut theirs.admin).await.unwrap())
+        .await;
     until(async || theirs.redis::<u64>(&["DBSIZE"]) > 1).await;
 
     kill(Pid::from_raw(lab.id() as i32), Signal::SIGINT).unwrap();
@@ -248,7 +273,11 @@ fn make_certificates(folder: &Path) {
         "-subj /CN=server -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key \
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     ] {
-        let made = Command::new("openssl").current_dir(folder).args(new.split(' ')).args(args.split(' ')).output();
+        let made = Command::new("openssl")
+            .current_dir(folder)
+            .args(new.split(' '))
+            .args(args.split(' '))
+            .output();
         assert!(made.as_ref().unwrap().status.success(), "{made:?}");
     }
 }
@@ -258,27 +287,53 @@ fn make_certificates(folder: &Path) {
 async fn tls_works_and_an_unknown_authority_is_refused() {
     let (mut theirs, folder) = (Theirs::on(private_servers().await, "secure").await, open_folder());
     make_certificates(folder.path());
-    let [ca, certificate, key] = ["ca.crt", "server.crt", "server.key"].map(|name| folder.path().join(name).display().to_string());
-    let data: String = sqlx::query_scalar("SHOW data_directory").fetch_one(&mut theirs.admin).await.unwrap();
+    let [ca, certificate, key] = ["ca.crt", "server.crt", "server.key"]
+        .map(|name| folder.path().join(name).display().to_string());
+    let data: String =
+        sqlx::query_scalar("SHOW data_directory").fetch_one(&mut theirs.admin).await.unwrap();
     chown(&key, Some(std::fs::metadata(data).unwrap().uid()), None).unwrap();
-    for (setting, value) in [("ssl_cert_file", &*certificate), ("ssl_key_file", &key), ("ssl", "on")] {
+    for (setting, value) in
+        [("ssl_cert_file", &*certificate), ("ssl_key_file", &key), ("ssl", "on")]
+    {
         theirs.sql(&format!("ALTER SYSTEM SET {setting} = '{value}'")).await;
     }
     theirs.sql("SELECT pg_reload_conf()").await;
     let has_tls = "SELECT current_setting('ssl')::bool";
     until(async || sqlx::query_scalar(has_tls).fetch_one(&mut theirs.admin).await.unwrap()).await;
     let port = free_port().to_string();
-    let tls = ["tls-cert-file", &certificate, "tls-key-file", &key, "tls-auth-clients", "no", "tls-port", &port];
+    let tls = [
+        "tls-cert-file",
+        &certificate,
+        "tls-key-file",
+        &key,
+        "tls-auth-clients",
+        "no",
+        "tls-port",
+        &port,
+    ];
     theirs.redis::<()>(&[&["CONFIG", "SET"], &tls[..]].concat());
 
     let postgres = theirs.postgres_url(theirs.port()) + "?sslmode=verify-full";
     let trusting = format!("{postgres}&sslrootcert={ca}");
     let redis = format!("rediss://secure:{ENCODED}@127.0.0.1:{port}");
     let run = |postgres: &str| {
-        theirs.locklab(&["run", "stock", "redis-lock", "redlock", "redlock-tuned", "--postgres-url", postgres, "--redis-url", &redis])
+        theirs.locklab(&[
+            "run",
+            "stock",
+            "redis-lock",
+            "redlock",
+            "redlock-tuned",
+            "--postgres-url",
+            postgres,
+            "--redis-url",
+            &redis,
+        ])
     };
     assert_holds(run(&trusting).env("SSL_CERT_FILE", &ca));
     assert_refused(&mut run(&trusting), "certificate");
-    assert_refused(theirs.locklab(&["check", "stock"]).args(["--postgres-url", &postgres]), "certificate");
+    assert_refused(
+        theirs.locklab(&["check", "stock"]).args(["--postgres-url", &postgres]),
+        "certificate",
+    );
     theirs.assert_untouched().await;
 }
