@@ -162,3 +162,11 @@ async fn only_a_watchdog_lets_work_outlast_the_lease() {
         tokio::join!(run("stock", "redis-lock", load.clone()), run("stock", "redlock", load));
     assert_eq!((renewed.verdict, fixed.verdict), (Verdict::Held, Verdict::Violated));
 }
+
+#[tokio::test]
+async fn an_open_loops_arrivals_are_spread_over_the_app_instances() {
+    // Four arrive at once, and each instance has one connection: a second at one instance would time out.
+    let (hold, deadline) = (ms(1_500), ms(1_200));
+    let load = Load { clients: 1_000, pool: 1, rate: Some(1_000.0), hold, deadline, ..requests(4) };
+    assert_eq!(run("stock", "no-lock", load).await.applied, 4);
+}

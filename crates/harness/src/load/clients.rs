@@ -27,9 +27,10 @@ pub async fn run_clients(shared: &Arc<Shared>, app: &Arc<App>, strategy: &Arc<dy
 
 async fn run_client(shared: Arc<Shared>, app: Arc<App>, strategy: Arc<dyn Strategy>, index: usize) {
     let started = shared.tally().started;
+    let mut dealt = shared.tally().dealt_to(index);
     loop {
         let mut due = Instant::now();
-        let Some(n) = shared.tally().issue(due) else { return };
+        let Some(n) = dealt.take().or_else(|| shared.tally().issue(due)) else { return };
         if let Some(offset) = shared.schedule.due(n) {
             // Timed from when it was due, so that the wait for a free client counts too.
             due = started + offset;

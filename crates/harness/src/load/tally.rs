@@ -28,6 +28,7 @@ pub struct Tally {
     pub window: Window,
     length: Option<Duration>,
     most_requests: u64,
+    dealt: u64,
     open_loop: bool,
     alarm: Option<(u64, oneshot::Sender<Instant>)>,
 }
@@ -47,8 +48,11 @@ impl Tally {
     pub fn new(trial: &Trial) -> Self {
         let clients = trial.load.clients as usize;
         let histogram = || Histogram::new(3).expect("three digits are within its limits");
+        let dealt =
+            if trial.load.rate.is_some() { trial.most_requests().min(clients as u64) } else { 0 };
         Self {
-            ledger: Vec::new(),
+            dealt,
+            ledger: vec![Told::Failed; dealt as usize],
             in_flight: vec![None; clients],
             applied: 0,
             errors: BTreeMap::new(),
@@ -97,6 +101,12 @@ impl Tally {
             Some(length) => self.started.elapsed().div_duration_f64(length).min(1.0),
             None => self.ledger.len() as f64 / self.most_requests as f64,
         }
+    }
+
+    /// An open loop's first arrivals go to the clients, and so to the app instances, in turn.
+    /// Otherwise the instance that starts first would take a long stretch of them alone.
+    pub fn dealt_to(&self, client: usize) -> Option<u64> {
+        Some(client as u64 + 1).filter(|n| *n <= self.dealt)
     }
 
     /// The next request, if any is left. An open loop's late arrivals are still owed.
