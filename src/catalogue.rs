@@ -54,7 +54,9 @@ pub fn workload(name: &str) -> Result<Arc<dyn Workload>> {
     match known.iter().find(|workload| workload.name().eq_ignore_ascii_case(name)) {
         Some(built_in) => Ok(built_in.clone()),
         None if path.exists() => Ok(Arc::new(WorkloadFile::read(path)?)),
-        None if name.contains(['/', '.']) => Err(wrong_call(format!("there is no file {name}"))),
+        None if name.contains(['/', '.']) && !name.contains("://") => {
+            Err(wrong_call(format!("there is no file {name}")))
+        }
         None => Err(unknown_name("workload", name, known.iter().map(|workload| workload.name()))),
     }
 }

@@ -25,6 +25,12 @@ pub fn unknown_name<'a>(
     name: &str,
     known: impl Iterator<Item = &'a str> + Clone,
 ) -> anyhow::Error {
+    // It may hold a password.
+    if name.contains("://") {
+        return wrong_call(format!(
+            "a URL stands where a {kind} should; each needs its own --postgres-url or --redis-url"
+        ));
+    }
     let likeness = |candidate| (strsim::jaro(&name.to_lowercase(), candidate), candidate);
     let nearest = known
         .clone()

@@ -27,7 +27,7 @@ fn for_the_rival(fault: Fault, race: &Race) -> &'static str {
     let waits = after.iter().any(|line| line.waits_for == Some(holder));
     let uses_lease = race.lines.iter().any(|line| matches!(line.kind, LineKind::Redis(_)));
     match fault {
-        _ if !waits => "A rival goes ahead at once.",
+        _ if !waits => "If it strikes before the write, no rival waits.",
         _ if race.told[holder.other() as usize] == "failed" => {
             "Rivals time out until PostgreSQL ends the holder's session: set idle_in_transaction_session_timeout."
         }

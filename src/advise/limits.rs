@@ -30,14 +30,18 @@ pub fn that_bind(
             && (advice.picks.is_empty() || !question.needs_one_statement(it.strategy))
     };
     let losers: Vec<&Candidate> = advice.candidates.iter().filter(has_lost_on_speed).collect();
-    let Some((nearest, run)) = nearest(&losers) else { return Vec::new() };
+    if losers.is_empty() {
+        return Vec::new();
+    }
+    let nearest = nearest(&losers);
 
-    let rtt =
-        if on_loopback { load.rtt } else { Duration::from_secs_f64(run.measured_rtt_ms / 1e3) };
+    let measured = nearest.filter(|_| !on_loopback).map(|(_, run)| run.measured_rtt_ms / 1e3);
+    let rtt = measured.map_or(load.rtt, Duration::from_secs_f64);
     let mut limits: Vec<String> = [the_key(question, demand, rtt), the_pool(question, demand, rtt)]
         .into_iter()
         .flatten()
         .collect();
+    let Some((nearest, run)) = nearest else { return limits };
     let is_certain = demand.key_use(question.rate(), load.hold) >= 1.0;
     if run.machine_was_busy() && !is_certain {
         limits.push(
@@ -62,7 +66,8 @@ pub fn that_bind(
     }
     if limits.len() == 1 {
         limits.push(
-            "A lock is also held through the round trips and the commit. Lower the rate on each key, or allow a higher p99.".into(),
+            "Neither 1 / hold time nor the pool explains it. Round trips and commits take time too, part of it under \
+             the lock: lower the rate on each key, or allow a higher p99.".into(),
         );
     }
     limits
@@ -87,7 +92,7 @@ fn the_key(question: &Question, demand: &Demand, rtt: Duration) -> Option<String
     let on_the_key = question.rate() * demand.on_busiest_key?;
     let time = if rtt.is_zero() { "hold time" } else { "(hold time + 2 round trips)" };
     let ceiling = format!(
-        "The lock binds: one key serves at most 1 / {time} = {} requests a second, and the busiest key gets {}.",
+        "The lock binds: with the work under it, one key serves at most 1 / {time} = {} requests a second, and the busiest key gets {}.",
         figure(1.0 / held.as_secs_f64()),
         figure(on_the_key)
     );

@@ -18,6 +18,7 @@ pub const SHORT_RUN_RATE: f64 = 25_000.0;
 pub const REQUESTS_FOR_A_P99: u64 = 100;
 /// Ten of them lie above the p99.
 const REQUESTS_TO_DECIDE: f64 = 1_000.0;
+const FEWEST_REQUESTS: f64 = 5.0;
 const PROBES: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +46,7 @@ impl<'a> Meter<'a> {
     pub async fn short_run(&self, strategy: &'static Recipe) -> Result<Option<Run>> {
         let rate = self.question.rate().min(SHORT_RUN_RATE);
         let length = self.lasting(10, (30.0 / rate).clamp(0.7, 1.2), 1.2);
-        if rate * length.as_secs_f64() < 2.0 {
+        if rate * length.as_secs_f64() < FEWEST_REQUESTS {
             return Ok(None);
         }
         self.run(strategy, self.brief(Some(rate), length)).await.map(Some)
@@ -84,7 +85,9 @@ impl<'a> Meter<'a> {
         }
         let (rate, left) = (self.question.rate(), (self.ends - Instant::now()).as_secs_f64());
         let wanted = (REQUESTS_TO_DECIDE / rate).max(3.0).min(4.0 * SHORT_RUN_RATE / rate);
-        let seconds = wanted.min((left / 4.0).max(1.5)).max(1.0 / rate);
+        // A low rate has no short runs to leave time for.
+        let share = if rate < FEWEST_REQUESTS { left / 3.0 } else { left / 4.0 };
+        let seconds = wanted.min(share.max(1.5)).max(1.0 / rate);
         let stop = Stop::Duration(Duration::from_secs_f64(seconds));
         self.run(strategy, Load { stop, deadline, ..load.clone() }).await
     }
@@ -95,7 +98,9 @@ impl<'a> Meter<'a> {
         let most = pick.candidate.flat_out.as_ref().map_or(5.0 * met, served);
         let (mut rate, mut missed) = ((0.8 * most).min(SHORT_RUN_RATE), None);
         let length = self.lasting(10, 1.5, 3.0);
-        while pick.probes.len() < PROBES && rate > 1.15 * met && rate * length.as_secs_f64() >= 2.0
+        while pick.probes.len() < PROBES
+            && rate > 1.15 * met
+            && rate * length.as_secs_f64() >= FEWEST_REQUESTS
         {
             let run = self.run(strategy, self.brief(Some(rate), length)).await?;
             let standing = self.judge(strategy, &run);

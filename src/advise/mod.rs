@@ -170,20 +170,20 @@ async fn examine(
         flat_out: None,
         lost_flat_out: false,
     };
+    let is_in_the_contest = second_chances.is_some();
     let standing = async {
         if let Some(standing) = step(meter, &mut candidate).await? {
             return Ok(standing);
         }
         candidate.run = meter.short_run(strategy).await?;
-        let first_look =
-            candidate.run.as_ref().map_or(Standing::OutOfTime, |run| meter.judge(strategy, run));
-        let Some(second_chances) = second_chances else {
-            return Ok(if first_look == Standing::Passes {
-                Standing::NotNeeded
-            } else {
-                first_look
-            });
+        let first_look = match &candidate.run {
+            Some(run) => meter.judge(strategy, run),
+            None if meter.is_past_the_ceiling(strategy, meter.question.rate()) => {
+                Standing::FallsBehind
+            }
+            None => Standing::OutOfTime,
         };
+        let Some(second_chances) = second_chances else { return Ok(first_look) };
         match first_look {
             Standing::Passes | Standing::OutOfTime => {}
             Standing::Slow { narrowly: true } if *second_chances > 0 => *second_chances -= 1,
@@ -191,7 +191,10 @@ async fn examine(
         }
         decide(meter, &mut candidate).await
     };
-    candidate.standing = in_time(standing.await)?.unwrap_or(Standing::OutOfTime);
+    candidate.standing = match in_time(standing.await)?.unwrap_or(Standing::OutOfTime) {
+        Standing::Passes | Standing::OutOfTime if !is_in_the_contest => Standing::NotNeeded,
+        standing => standing,
+    };
     Ok(candidate)
 }
 
@@ -205,6 +208,7 @@ async fn step(meter: &Meter<'_>, candidate: &mut Candidate) -> Result<Option<Sta
         Err(error) if !error.is::<OutOfTime>() => {
             return Ok(Some(Standing::Fails(format!("It cannot run here: {error:#}"))));
         }
+        Err(_) if !fit.holds() => return Ok(Some(Standing::Breaks(fit.reason().into()))),
         race => candidate.race.insert(race?),
     };
     Ok(match (race.breaches.first(), fit) {

@@ -10,7 +10,7 @@ use crate::check::broken;
 #[strum(serialize_all = "kebab-case")]
 pub enum Standing {
     Passes,
-    /// It met the target in a short run, but a simpler one has passed.
+    /// Nothing was found against it, but a simpler one has passed.
     NotNeeded,
     Breaks(String),
     Fails(String),
@@ -34,7 +34,9 @@ impl Meter<'_> {
             lost
         } else if self.ran_out(run) {
             Standing::RanOut
-        } else if self.is_past_the_ceiling(strategy, run) || self.has_backlog(run) {
+        } else if self.is_past_the_ceiling(strategy, run.load.rate.unwrap_or(0.0))
+            || self.has_backlog(run)
+        {
             Standing::FallsBehind
         } else if latency.p99 > target || hides_time_outs || run.applied == 0 {
             Standing::Slow {
@@ -62,8 +64,8 @@ impl Meter<'_> {
     }
 
     /// One key serves at most 1 / hold requests a second, whatever a short run seems to show.
-    fn is_past_the_ceiling(&self, strategy: &Recipe, run: &Run) -> bool {
-        let key_use = self.demand.key_use(run.load.rate.unwrap_or(0.0), run.load.hold);
+    pub fn is_past_the_ceiling(&self, strategy: &Recipe, rate: f64) -> bool {
+        let key_use = self.demand.key_use(rate, self.question.load.hold);
         key_use >= 1.0 && !self.question.needs_one_statement(strategy)
     }
 

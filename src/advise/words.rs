@@ -33,7 +33,7 @@ impl Advice {
             None if self.with(|it| *it == Standing::OutOfTime).next().is_some() => {
                 format!("No strategy was shown to serve {goal}.")
             }
-            None => format!("No strategy stays right and serves {goal}."),
+            None => format!("Here, no strategy stays right and serves {goal}."),
         }];
         if self
             .picks
@@ -94,7 +94,13 @@ impl Candidate {
         let why = match (&self.standing, self.telling_run()) {
             (Standing::Breaks(why) | Standing::Fails(why), _) => why.clone(),
             (Standing::Passes, _) => "Passes.".into(),
-            (Standing::NotNeeded, _) => "More involved. It met the target in a short run.".into(),
+            (Standing::NotNeeded, None) => "More involved. Not measured.".into(),
+            (Standing::FallsBehind, None) => {
+                "Cannot keep up: the rate is past 1 / hold time.".into()
+            }
+            (Standing::NotNeeded, Some(_)) => {
+                "More involved. It met the target in a short run.".into()
+            }
             (Standing::RanOut, _) => "The supply ran out.".into(),
             (Standing::FallsBehind, Some(run)) => {
                 format!("Cannot keep up: it served {} a second.", figure(served(run)))
@@ -166,7 +172,8 @@ impl Pick {
             )),
             None => sentences.push("Requests take too long to measure it flat out.".into()),
         }
-        let mut runs = self.candidate.flat_out.iter().chain(self.probes.iter().map(|(run, _)| run));
+        let missed = self.probes.iter().filter(|(_, met)| !met).map(|(run, _)| run);
+        let mut runs = self.candidate.flat_out.iter().chain(missed);
         if runs.any(Run::machine_was_busy) {
             sentences.push("This machine's cores were all busy then, so the limit may be the machine's and not the lock's.".into());
         }

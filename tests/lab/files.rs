@@ -109,6 +109,7 @@ fn sql_that_a_strategy_could_not_amend_is_refused_on_its_line() {
             ),
             ("(:key, :item, :n)", "(:key, :item, :code)", "finds no row"),
             ("\"INSERT INTO coupon", "\"INSERT INTO campaign", "must be the INSERT INTO coupon"),
+            ("campaign WHERE id = :key\"", "users WHERE id = :item\"", "all rivals share"),
             ("\"campaign_id, user_id\"", "\"\"", "must list columns"),
         ],
     );
@@ -219,6 +220,9 @@ fn a_lock_covers_what_the_reads_depend_on() {
     let reads_the_show =
         edited(SEATS, "forbid =", "require = 'SELECT title FROM show WHERE :key > 0'\nforbid =");
     assert!(!share_a_lock(&reads_the_show), "no request changes a show");
+
+    let one_each = "stock > 0 AND NOT EXISTS (SELECT FROM sale WHERE buyer = :item)";
+    assert!(share_a_lock(&edited(STOCK, "stock > 0", one_each)), "the row is the key's");
 
     let capped = "require = 'SELECT 1 FROM booking WHERE :key > 0 HAVING count(*) < 5'\nforbid =";
     let capped = edited(SEATS, "forbid =", capped);

@@ -185,6 +185,7 @@ async fn what_their_server_does_not_allow_is_refused_with_the_cause() {
     let mut theirs = Theirs::on(servers().await, "limited").await;
     let run = ["run", "stock", "redis-lock"];
     assert_refused(theirs.locklab(&run).args(["--pool", "100"]), "max_connections");
+    assert_refused(theirs.locklab(&run).arg(theirs.postgres_url(theirs.port())), "a URL stands");
     for fault in ["postgres-restarted", "redis-node-killed"] {
         assert_refused(theirs.locklab(&run).args(["--fault", fault]), "did not start");
     }
@@ -203,15 +204,15 @@ async fn ctrl_c_leaves_nothing_behind() {
     let mut theirs = Theirs::on(private_servers().await, "interrupted").await;
     theirs.redis::<()>(&["SET", "product:1", "theirs"]);
     let run = ["run", "stock", "redis-lock", "--duration", "5m", "--hold", "1s"];
-    let mut lab = theirs.locklab(&run).spawn().unwrap();
+    let mut lab = KillOnDrop(theirs.locklab(&run).spawn().unwrap());
     let is_working = "SELECT count(*) > 0 FROM pg_stat_activity WHERE usename = 'interrupted'
                       AND state = 'idle in transaction' AND state_change < now() - interval '100ms'";
     until(async || sqlx::query_scalar(is_working).fetch_one(&mut theirs.admin).await.unwrap())
         .await;
     until(async || theirs.redis::<u64>(&["DBSIZE"]) > 1).await;
 
-    kill(Pid::from_raw(lab.id() as i32), Signal::SIGINT).unwrap();
-    assert_eq!(lab.wait().unwrap().code(), Some(130));
+    kill(Pid::from_raw(lab.0.id() as i32), Signal::SIGINT).unwrap();
+    assert_eq!(lab.0.wait().unwrap().code(), Some(130));
     theirs.assert_untouched().await;
     assert_eq!(theirs.redis::<Vec<String>>(&["KEYS", "*"]), ["product:1"]);
 }

@@ -11,7 +11,7 @@ use locklab_core::{Invariant, Keys, Rows, Shape};
 
 use super::fields::{Document, Fields, RowsField};
 use super::parameters::{self, OF_THE_REQUEST};
-use super::rivals::Rivals;
+use super::rivals::{Rivals, scope_of};
 use super::source::name;
 use super::{Read, Remark, Source, Sources, WorkloadFile, confine, rules};
 
@@ -37,6 +37,13 @@ impl WorkloadFile {
         check_statements(&sources, &table)?;
 
         let rivals = Rivals::of(&sources.reads, &sources.writes);
+        if let Some(parent) =
+            sources.parent.as_ref().filter(|it| scope_of(it) > rivals.lock_scope())
+        {
+            return Err(parent.remark(
+        "`parent` must be one row that all rivals share, but by the reads, requests with different parents are rivals too",
+    ));
+        }
         let rows = rows(&document, &fields, &sources, &table)?;
         let changes_the_row = !matches!(rows, Rows::New { .. })
             && sources.writes.iter().any(|write| write.does("UPDATE DELETE", &table));

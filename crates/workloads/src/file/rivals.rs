@@ -1,6 +1,8 @@
 //! Works out from the reads which requests are rivals, and so what a lock must cover.
 
-use super::parameters::OF_THE_REQUEST;
+use locklab_core::sql::tokens::{Kind, Token};
+
+use super::source::name;
 use super::{Read, Source};
 
 /// What two requests must have in common to be rivals, from the widest to the narrowest.
@@ -15,17 +17,25 @@ pub enum Scope {
 pub struct Rivals {
     /// Of the first read.
     pub for_the_row: Scope,
-    /// The widest among the further reads that see what requests write.
+    /// The widest among the further reads and the subqueries that see what requests write.
     pub for_more: Option<Scope>,
 }
 
 impl Rivals {
     pub fn of(reads: &[Read], writes: &[Source]) -> Self {
         let written: Vec<String> = writes.iter().flat_map(Source::targets).collect();
-        let for_the_row = scope(&reads[0].source, Scope::Everything);
-        let further = reads[1..].iter().map(|read| &read.source);
-        let contested = further.filter(|read| read.names().iter().any(|it| written.contains(it)));
-        Self { for_the_row, for_more: contested.map(|read| scope(read, for_the_row)).min() }
+        let for_the_row = scope_of(&reads[0].source);
+        let mut scopes = Vec::new();
+        for (index, Read { source, .. }) in reads.iter().enumerate() {
+            // A part with no parameter of its own is taken to follow the rest of its read.
+            let of_the_read = scope(&source.code(), for_the_row).unwrap_or(Scope::Everything);
+            let parts =
+                source.subqueries().into_iter().chain((index > 0).then(|| source.own_code()));
+            let contested =
+                parts.filter(|code| code.iter().filter_map(name).any(|it| written.contains(&it)));
+            scopes.extend(contested.map(|code| scope(&code, for_the_row).unwrap_or(of_the_read)));
+        }
+        Self { for_the_row, for_more: scopes.into_iter().min() }
     }
 
     pub fn lock_scope(&self) -> Scope {
@@ -33,13 +43,20 @@ impl Rivals {
     }
 }
 
+/// Of the row that a first read or a parent selects.
+pub fn scope_of(read: &Source) -> Scope {
+    let named_in = |code: Vec<Token>| scope(&code, Scope::Everything);
+    named_in(read.own_code()).or(named_in(read.code())).unwrap_or(Scope::Everything)
+}
+
 /// A column of an earlier read is taken to stand for the first read's row.
-fn scope(read: &Source, of_a_column: Scope) -> Scope {
-    let scopes = read.parameters().into_iter().map(|token| match &token.text[1..] {
-        "item" => Scope::Item,
-        "key" => Scope::Key,
-        name if OF_THE_REQUEST.contains(&name) => Scope::Everything,
-        _ => of_a_column,
+fn scope(code: &[Token], of_a_column: Scope) -> Option<Scope> {
+    let parameters = code.iter().filter(|token| token.kind == Kind::Parameter);
+    let scopes = parameters.filter_map(|token| match token.text {
+        ":item" => Some(Scope::Item),
+        ":key" => Some(Scope::Key),
+        ":n" => None,
+        _ => Some(of_a_column),
     });
-    scopes.max().unwrap_or(Scope::Everything)
+    scopes.max()
 }

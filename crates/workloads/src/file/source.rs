@@ -36,14 +36,23 @@ impl Source {
     }
 
     fn line_of(&self, byte: usize) -> usize {
-        let breaks = self.text.bytes().take(byte).filter(|byte| *byte == b'\n').count();
+        let breaks = self.text[..byte].matches('\n').count();
         // An escaped \n is a break in the text but not in the file.
         (self.lines.start() + breaks).min(*self.lines.end())
     }
 
     pub(super) fn part(&self, bytes: Range<usize>) -> Self {
-        let lines = self.line_of(bytes.start)..=*self.lines.end();
-        Self { text: self.text[bytes].to_owned(), lines, ..self.clone() }
+        self.part_on(self.line_of(bytes.start), bytes)
+    }
+
+    fn part_on(&self, line: usize, bytes: Range<usize>) -> Self {
+        let lines = line.min(*self.lines.end())..=*self.lines.end();
+        Self {
+            field: self.field,
+            text: self.text[bytes].to_owned(),
+            file: self.file.clone(),
+            lines,
+        }
     }
 
     /// The same lines, with some tokens replaced.
@@ -55,8 +64,14 @@ impl Source {
     /// Cuts at the semicolons, and leaves out what is only space and comments.
     pub fn statements(&self) -> Vec<Self> {
         let code = self.code();
-        let statements = code.split(|token| token.text == ";");
-        statements.filter_map(|it| Some(self.part(it.first()?.start..it.last()?.end()))).collect()
+        let (mut line, mut counted_to) = (*self.lines.start(), 0);
+        let statement = |code: &[Token]| {
+            let bytes = code.first()?.start..code.last()?.end();
+            line += self.text[counted_to..bytes.start].matches('\n').count();
+            counted_to = bytes.start;
+            Some(self.part_on(line, bytes))
+        };
+        code.split(|token| token.text == ";").filter_map(statement).collect()
     }
 
     /// Every token but spaces and comments.
@@ -66,16 +81,26 @@ impl Source {
 
     /// The code outside subqueries.
     pub(super) fn own_code(&self) -> Vec<Token<'_>> {
-        let mut subquery_depth = None;
-        let mut code = self.code();
-        code.retain(|token| {
+        self.levels().swap_remove(0)
+    }
+
+    pub(super) fn subqueries(&self) -> Vec<Vec<Token<'_>>> {
+        self.levels().split_off(1)
+    }
+
+    /// The statement's own code, and then that of each outermost subquery.
+    fn levels(&self) -> Vec<Vec<Token<'_>>> {
+        let (mut levels, mut subquery_depth) = (vec![Vec::new()], None);
+        for token in self.code() {
             subquery_depth.take_if(|depth| token.depth < *depth);
-            if token.depth > 0 && is_any(token, "SELECT") {
-                subquery_depth.get_or_insert(token.depth);
+            if subquery_depth.is_none() && token.depth > 0 && is_any(&token, "SELECT") {
+                subquery_depth = Some(token.depth);
+                levels.push(Vec::new());
             }
-            subquery_depth.is_none()
-        });
-        code
+            let level = if subquery_depth.is_some() { levels.len() - 1 } else { 0 };
+            levels[level].push(token);
+        }
+        levels
     }
 
     /// The word that says what the statement does, past any WITH.
