@@ -159,9 +159,9 @@ async fn measure(servers: &Arc<Servers>, trial: &Trial) -> Result<Run> {
 
 /// Keeps the course over time only where a chart can use it.
 pub fn cell(experiments: Vec<Experiment>, mut runs: Vec<Run>) -> Cell {
-    for (round, run) in runs.iter_mut().enumerate() {
+    for run in &mut runs {
         let is_drawn = match experiments[0] {
-            Experiment::Burst | Experiment::LongTransaction => round == 0,
+            Experiment::Burst => true,
             Experiment::Faults => {
                 ["for-update", "redlock", "redlock-fenced"].contains(&&*run.strategy)
             }

@@ -1,6 +1,7 @@
 //! Tests of the whole lab, on real servers.
 
 mod advise;
+mod bench;
 mod checker;
 mod command_line;
 mod faults;

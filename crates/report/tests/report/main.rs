@@ -1,0 +1,135 @@
+//! The report on made-up results: it must say what they say, whoever wins.
+
+mod folder;
+mod made_up;
+
+use locklab_report::render;
+use locklab_results::{Experiment, Suite, Verdict};
+use made_up::{suite, violate, won_by};
+
+fn report(suite: &Suite) -> String {
+    render(suite).unwrap()["REPORT.md"].clone()
+}
+
+#[track_caller]
+fn assert_says(report: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(report.contains(phrase), "{phrase:?} is not in:\n{report}");
+    }
+}
+
+/// The row of the first screen for a row that the application's code changes.
+fn advice(report: &str) -> Vec<&str> {
+    let row = report.lines().find(|line| line.contains("your code decides](")).unwrap();
+    row.split(" | ").skip(1).take(2).collect()
+}
+
+#[test]
+fn the_sentences_follow_the_winner_when_it_is_swapped() {
+    let database = report(&won_by("queued", 4.0));
+    assert_eq!(advice(&database), ["`for-update` 1,000/s", "`queued` 4,000/s"]);
+    assert_says(
+        &database,
+        &[
+            "**The database lock is faster",
+            "With 64 clients, `queued` (4,000/s) leads",
+            "connection pool,** use `queued`",
+            "**Not in this run.**",
+            "| 4,000/s | 1,000/s | 4.0 | wins |",
+        ],
+    );
+
+    let redis = report(&won_by("redlock", 4.0));
+    assert_eq!(advice(&redis), ["`for-update` 1,000/s", "`redlock` 4,000/s"]);
+    assert_says(
+        &redis,
+        &[
+            "**The Redis lock is faster",
+            "With 64 clients, `redlock` (4,000/s) leads",
+            "**Yes.**",
+            "No strategy without Redis did that.",
+            "| 1,000/s | 4,000/s | 0.25 | **loses** |",
+        ],
+    );
+}
+
+#[test]
+fn a_gap_within_the_noise_names_no_winner() {
+    let report = report(&won_by("redlock", 1.2));
+    assert_eq!(advice(&report), ["`for-update` 1,000/s", "none"]);
+    assert_says(&report, &["**Neither is clearly faster", "all tie"]);
+    for claim in [" leads", "as fast as", "| wins |", "**loses**", "rises", "falls"] {
+        assert!(!report.contains(claim), "{claim}");
+    }
+}
+
+#[test]
+fn the_fastest_gets_no_rank_if_a_load_or_a_schedule_broke_it() {
+    let (mut loaded, mut stepped) = (won_by("queued", 9.0), won_by("queued", 9.0));
+    violate(&mut loaded, "queued", Experiment::Bystanders);
+    stepped.races.iter_mut().find(|it| it.strategy == "queued").unwrap().verdict =
+        Verdict::Violated;
+    for suite in [loaded, stepped] {
+        let files = render(&suite).unwrap();
+        assert_says(
+            &files["REPORT.md"],
+            &["**Expected to hold, but violated:** `queued` on `stock`"],
+        );
+        assert!(!files["REPORT.md"].contains("9,000"));
+        assert!(
+            files.iter().all(|(path, text)| !path.ends_with(".svg") || !text.contains("queued"))
+        );
+    }
+}
+
+#[test]
+fn what_a_fault_broke_is_not_recommended() {
+    let mut suite = won_by("redlock", 4.0);
+    violate(&mut suite, "redlock", Experiment::Faults);
+    violate(&mut suite, "for-update", Experiment::Faults);
+    let report = report(&suite);
+    assert_eq!(advice(&report), ["`queued` 1,000/s", "none"]);
+    assert_says(&report, &["1 of 3 on Redis (`redlock`)", "1 of 4 on PostgreSQL (`for-update`)"]);
+}
+
+#[test]
+fn results_with_nothing_in_them_claim_nothing() {
+    assert!(!report(&Suite::default()).contains("Which lock"));
+    let mut idle = suite(|_| 1.0);
+    for run in idle.cells.iter_mut().flat_map(|cell| &mut cell.runs) {
+        (run.goodput, run.latency_ms, run.verdict) = Default::default();
+    }
+    let files = render(&idle).unwrap();
+    assert_eq!(advice(&files["REPORT.md"])[0], "none was safe");
+    for (path, text) in files.iter().filter(|(path, _)| !path.ends_with(".html")) {
+        assert!(!text.contains("NaN") && !text.contains("inf"), "{path}");
+    }
+}
+
+#[test]
+fn text_from_the_results_stays_text() {
+    let mut suite = suite(|_| 1.0);
+    let markup = "<script>x</script> | ![i](http://a.invalid)\n```\n# heading";
+    suite.machine.cpu = markup.into();
+    suite.workloads[0].story = markup.into();
+    suite.strategies[0].summary = markup.into();
+    suite.left_out.push(markup.into());
+    let html = &render(&suite).unwrap()["REPORT.html"];
+    assert!(html.contains("&lt;script&gt;x&lt;/script&gt; | ![i]"));
+    assert!(
+        !html.contains("<script") && !html.contains("alt=\"i\"") && !html.contains(">heading<")
+    );
+}
+
+#[test]
+fn every_link_of_the_html_copy_leads_to_a_place_in_it() {
+    let html = &render(&suite(|_| 1.0)).unwrap()["REPORT.html"];
+    let values =
+        |attribute| html.split(attribute).skip(1).map(|rest: &str| rest.split('"').next().unwrap());
+    let ids: Vec<&str> = values(" id=\"").collect();
+    assert!(values(" href=\"").count() > 7);
+    for link in values(" href=\"") {
+        assert_eq!(ids.iter().filter(|id| link.strip_prefix('#') == Some(id)).count(), 1, "{link}");
+    }
+    assert!(values(" src=\"").all(|source| source.starts_with("data:") && source.len() > 1000));
+}
