@@ -103,7 +103,7 @@ pub fn pool_exhaustion() -> Vec<Benchmark> {
         .collect()
 }
 
-const HOT_KEY_MS: u64 = 1000;
+const HOT_KEY_MS: u64 = 800;
 const SWEEP_MS: u64 = 300;
 const BYSTANDERS_MS: u64 = 600;
 

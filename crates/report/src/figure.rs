@@ -73,6 +73,8 @@ pub struct Metric {
     read: fn(&Run) -> f64,
     noise: f64,
     is_goodput: bool,
+    /// For a latency: the share of what it times that got no answer.
+    unanswered: Option<fn(&Run) -> f64>,
 }
 
 pub const GOODPUT: Metric = Metric {
@@ -81,21 +83,30 @@ pub const GOODPUT: Metric = Metric {
     read: |run| run.goodput,
     noise: RATE_NOISE,
     is_goodput: true,
+    unanswered: None,
 };
 pub const P99: Metric = time("p99 latency, ms", |run| run.latency_ms.p99);
 pub const P50: Metric = time("Median latency, ms", |run| run.latency_ms.p50);
 pub const LONGEST_WAIT: Metric = time("Longest wait, ms", |run| run.latency_ms.max);
-pub const BYSTANDER_P99: Metric = time("Bystander p99, ms", |run| run.bystander_ms.p99);
+pub const BYSTANDER_P99: Metric = Metric {
+    unanswered: Some(|run| run.bystander_timeouts as f64 / run.bystanders.max(1) as f64),
+    ..time("Bystander p99, ms", |run| run.bystander_ms.p99)
+};
 pub const FAIRNESS: Metric = count("Fairness (1 is even)", |run| run.fairness);
 pub const CONNECTIONS: Metric =
     count("Connections in use", |run| run.pool.working + run.pool.waiting_for_lock);
 
 const fn time(title: &'static str, read: fn(&Run) -> f64) -> Metric {
-    Metric { title, unit: " ms", read, noise: TAIL_NOISE, is_goodput: false }
+    Metric {
+        unit: " ms",
+        noise: TAIL_NOISE,
+        unanswered: Some(Run::failure_rate),
+        ..count(title, read)
+    }
 }
 
 pub const fn count(title: &'static str, read: fn(&Run) -> f64) -> Metric {
-    Metric { title, unit: "", read, noise: RATE_NOISE, is_goodput: false }
+    Metric { title, unit: "", read, noise: RATE_NOISE, is_goodput: false, unanswered: None }
 }
 
 impl Metric {
@@ -106,7 +117,18 @@ impl Metric {
 
     /// Less of it is better.
     pub fn is_time(self) -> bool {
-        self.unit == P99.unit
+        self.unanswered.is_some()
+    }
+
+    pub fn failure_rate(self, cell: &Cell) -> f64 {
+        let mean = |share| cell.runs.iter().map(share).sum::<f64>() / cell.runs.len() as f64;
+        self.unanswered.map_or(0.0, mean)
+    }
+
+    /// What must stand beside a latency if some of what it times got no answer.
+    pub fn failures(self, cell: &Cell) -> Option<String> {
+        let rate = self.failure_rate(cell);
+        (rate > 0.0).then(|| format!("{} failed", percent(rate)))
     }
 
     pub fn rounds(self, cell: &Cell) -> Vec<f64> {
@@ -115,7 +137,8 @@ impl Metric {
 
     /// The median with its unit, for a sentence.
     pub fn text(self, cell: &Cell) -> String {
-        format!("{}{}", number(self.of(cell).value), self.unit)
+        let failures = self.failures(cell).map(|text| format!(" with {text}")).unwrap_or_default();
+        format!("{}{}{failures}", number(self.of(cell).value), self.unit)
     }
 }
 

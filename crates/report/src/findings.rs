@@ -5,7 +5,7 @@ use std::ops::Deref;
 use itertools::Itertools;
 use locklab_results::{Cell, Experiment, Fault, PairFit, Race, StrategyFacts, Suite, Verdict};
 
-use crate::figure::{GOODPUT, Metric};
+use crate::figure::{GOODPUT, Metric, P99};
 
 #[derive(Clone, Copy)]
 pub struct Findings<'a>(pub &'a Suite);
@@ -81,6 +81,7 @@ impl<'a> Findings<'a> {
     pub fn is_safe(self, cell: &Cell) -> bool {
         self.is_right(cell.workload(), cell.strategy())
             && cell.verdict() == Verdict::Held
+            && !is_starved(cell)
             && self.broken_by(cell.strategy()).is_empty()
     }
 }
@@ -127,7 +128,7 @@ pub fn is_hot(cell: &Cell) -> bool {
     cell.load().keys == 1
 }
 
-/// The share of a cell's requests that got no answer.
-pub fn failure_rate(cell: &Cell) -> f64 {
-    cell.runs.iter().map(|run| run.failure_rate()).sum::<f64>() / cell.runs.len() as f64
+/// Most of its requests got no answer.
+pub fn is_starved(cell: &Cell) -> bool {
+    P99.failure_rate(cell) > 0.5
 }

@@ -3,12 +3,11 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use humantime::format_duration;
 use itertools::Itertools;
 use locklab_results::{Cell, Load, Stop};
 
-use crate::figure::{GOODPUT, Metric, number, percent, whole};
-use crate::findings::{Cells, failure_rate};
+use crate::figure::{GOODPUT, Metric, number, whole};
+use crate::findings::Cells;
 
 pub fn code(name: impl Display) -> String {
     format!("`{name}`")
@@ -41,24 +40,18 @@ pub fn names(cells: &[&Cell]) -> String {
 
 /// "`a` (12 ms)"
 pub fn with_figure(cell: &Cell, metric: Metric) -> String {
-    format!("{} ({}{})", code(cell.strategy()), metric.text(cell), failures(cell, ", "))
+    format!("{} ({})", code(cell.strategy()), metric.text(cell))
 }
 
 pub fn with_figures(cells: &[&Cell], metric: Metric) -> String {
     list(cells.iter().map(|cell| with_figure(cell, metric)))
 }
 
-/// What must stand beside a figure if some requests got no answer.
-pub fn failures(cell: &Cell, before: &str) -> String {
-    let rate = failure_rate(cell);
-    if rate > 0.0 { format!("{before}{} failed", percent(rate)) } else { String::new() }
-}
-
 /// "`a` (9/s) leads" or "`a` (9/s) and `b` (8/s) tie for the lead"
 pub fn lead(cells: &[&Cell]) -> String {
     match &cells.highest(GOODPUT)[..] {
         [only] => format!("{} leads", with_figure(only, GOODPUT)),
-        tied if tied.len() == cells.len() => format!("{} all tie", names(tied)),
+        tied if tied.len() == cells.len() => format!("{} tie", names(tied)),
         tied => format!("{} tie for the lead", with_figures(tied, GOODPUT)),
     }
 }
@@ -131,7 +124,7 @@ pub fn situation(load: &Load) -> String {
     parts.join(", ")
 }
 
-/// The `locklab run` that repeats the first of these cells, for all strategies that share its load.
+/// The `locklab run` that repeats the load of `like`, for each of the cells that share it.
 pub fn command(cells: &[&Cell], like: &Cell) -> String {
     let alike = cells.only(|cell| {
         cell.workload() == like.workload()
@@ -180,8 +173,10 @@ fn all_options(load: &Load) -> Vec<String> {
         idle_timeout,
         deadlock_timeout,
     } = *load;
-    let timed = |name: &str, time: Duration| {
-        format!("{name} {}", format_duration(time).to_string().replace(' ', ""))
+    let timed = |name: &str, time: Duration| match time.as_micros() {
+        micros if micros % 1_000_000 == 0 => format!("{name} {}s", time.as_secs()),
+        micros if micros % 1_000 == 0 => format!("{name} {}ms", time.as_millis()),
+        micros => format!("{name} {micros}us"),
     };
     let always = [
         format!("clients {clients}"),

@@ -6,7 +6,6 @@ use plotters::prelude::*;
 
 use super::{Area, GRID, HPos, INK, aligned, canvas, colour};
 use crate::figure::{Metric, number};
-use crate::words::failures;
 
 const ROW: i32 = 25;
 const TOP: i32 = 30;
@@ -46,7 +45,7 @@ impl Bars<'_> {
 
     fn panel(&self, area: &Area, metric: Metric) -> Result<()> {
         let text = |cell: &Cell| {
-            let failed = if metric.is_time() { failures(cell, ", ") } else { String::new() };
+            let failed = metric.failures(cell).map(|text| format!(", {text}")).unwrap_or_default();
             format!("{}{failed}", number(metric.of(cell).value))
         };
         let (width, height) = area.dim_in_pixel();

@@ -8,12 +8,15 @@ use plotters::prelude::*;
 use super::{Axis, GREY, aligned, canvas, colour, draw_line, name_lines, plot};
 use crate::figure::Metric;
 use crate::findings::Cells;
-use crate::words::failures;
+use crate::markdown::Page;
+use crate::words::command;
 
 /// The setting that varies.
 #[derive(Clone, Copy)]
 pub struct Sweep {
     pub title: &'static str,
+    /// Its `locklab run` option.
+    pub option: &'static str,
     /// Puts its values in order.
     pub order: fn(&Load) -> f64,
     pub label: fn(&Load) -> String,
@@ -42,8 +45,23 @@ impl Sweep {
 }
 
 impl Lines<'_> {
-    pub fn draw(&self) -> Result<String> {
-        let setting = format!("{}. Log scale; whiskers show the range.", self.setting);
+    pub fn add_to(&self, page: &mut Page, name: &str) -> Result<()> {
+        let Some(last) = self.sweep.steps(self.cells).pop() else { return Ok(()) };
+        let about =
+            format!("{}: {}", self.title, self.metrics.iter().map(|it| it.title).join("; "));
+        let how = format!(
+            "# The last point. Vary --{} for the others.\n{}",
+            self.sweep.option,
+            command(&last, last[0])
+        );
+        page.chart(name, &about, self.draw()?, &how);
+        Ok(())
+    }
+
+    fn draw(&self) -> Result<String> {
+        let is_repeated = self.cells.iter().any(|cell| cell.runs.len() > 1);
+        let spread = if is_repeated { "whiskers show the range" } else { "one run a point" };
+        let setting = format!("{}. Log scale; {spread}.", self.setting);
         canvas(self.title, &setting, 300, |area| {
             let panels = area.split_evenly((1, self.metrics.len()));
             panels.iter().enumerate().try_for_each(|(place, panel)| self.panel(panel, place))
@@ -81,10 +99,7 @@ impl Lines<'_> {
                     colour.stroke_width(2),
                 ))?;
                 canvas.draw(&Circle::new((x, figure.value), 3, colour.filled()))?;
-                if let failed = failures(cell, "")
-                    && !failed.is_empty()
-                    && metric.is_time()
-                {
+                if let Some(failed) = metric.failures(cell) {
                     let style = aligned(11.0, GREY, super::HPos::Right);
                     canvas.draw(
                         &(EmptyElement::at((x, figure.value)) + Text::new(failed, (-6, -8), style)),

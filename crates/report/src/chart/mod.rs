@@ -95,7 +95,8 @@ fn plot<'a, 'b>(
         .margin_top(30)
         .margin_right(right)
         .x_label_area_size(if x_title.is_empty() { 26 } else { 46 })
-        .y_label_area_size(62)
+        .y_label_area_size(68)
+        .margin_bottom(8)
         .build_cartesian_2d(x, y)?;
     plot.configure_mesh()
         .disable_x_mesh()

@@ -35,7 +35,7 @@ pub fn draw(title: &str, race: &Race) -> Result<String> {
         for (line, rows) in &boxes {
             let x = left(line.client);
             let tint = match line.kind {
-                LineKind::Fault => ALARM.mix(0.25),
+                LineKind::Fault => YELLOW.mix(0.45),
                 _ if line.step == "lock" || line.step == "unlock" => {
                     colour(&race.strategy).mix(0.22)
                 }
@@ -64,6 +64,8 @@ fn rows(line: &Line) -> Vec<(String, RGBColor)> {
     let command = match line.kind {
         _ if line.resumed => format!("(its {} returns)", line.step),
         LineKind::Redis(_) => format!("Redis: {}", line.command),
+        LineKind::Fault => format!("Fault: {}", line.command),
+        LineKind::Outcome => format!("Its client is told: {}", line.command),
         LineKind::Local => format!("({})", line.command),
         _ => line.command.clone(),
     };

@@ -24,8 +24,8 @@ pub fn page(findings: Findings) -> Page {
         "One run each, several at a time, with the fault injected once. The *stall* is the longest time \
          until the next request succeeded, from the strike on. *Injected* is how long the lab itself \
          held the holder back: a stall of that length is the fault's, not the strategy's. *Goodput kept* \
-         compares the short time after the strike with the time before, so it depends on the run's length. \
-         A Redis fault cannot touch a strategy that does not use Redis.",
+         compares the short time after the strike with the time before, so it is rough: it depends on the run's length, and can pass 100%. \
+         A Redis fault cannot touch a strategy that does not use Redis. The command below repeats the first rows; change --fault for the others.",
     );
     page.verbatim("sh", &command(&cells.only(|cell| cell.workload() == first.workload()), first));
     let header = [
@@ -77,9 +77,13 @@ pub fn effect(cell: &Cell) -> FaultEffect {
     cell.runs[0].fault.clone().unwrap_or_default()
 }
 
+/// Nothing succeeded in the last half of the run, or longer.
+pub fn is_stuck(cell: &Cell) -> bool {
+    let effect = effect(cell);
+    !effect.recovered && effect.stall_ms > cell.runs[0].seconds * 1e3 / 2.0
+}
+
 pub fn stall(cell: &Cell) -> String {
-    match effect(cell) {
-        FaultEffect { recovered: true, stall_ms, .. } => format!("{} ms", number(stall_ms)),
-        FaultEffect { stall_ms, .. } => format!("{} ms, to the end of the run", number(stall_ms)),
-    }
+    let open_end = if is_stuck(cell) { ", to the end of the run" } else { "" };
+    format!("{} ms{open_end}", number(effect(cell).stall_ms))
 }

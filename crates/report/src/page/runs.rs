@@ -7,7 +7,7 @@ use super::faults::verdict;
 use crate::figure::{
     BYSTANDER_P99, CONNECTIONS, FAIRNESS, GOODPUT, LONGEST_WAIT, P50, P99, count, number, percent,
 };
-use crate::findings::{Cells, Findings, failure_rate};
+use crate::findings::{Cells, Findings};
 use crate::markdown::Page;
 use crate::words::{code, command, options};
 
@@ -81,7 +81,7 @@ fn row(cell: &Cell) -> Vec<String> {
     let mut row = vec![code(cell.strategy()), verdict(cell)];
     row.extend([GOODPUT, P50, P99, LONGEST_WAIT].map(|metric| metric.of(cell).to_string()));
     row.extend([
-        percent(failure_rate(cell)),
+        percent(P99.failure_rate(cell)),
         FAIRNESS.of(cell).to_string(),
         number(median(cell, |run| run.attempts_per_success.unwrap_or_default())),
         number(median(cell, |run| run.round_trips_per_request)),
@@ -95,11 +95,10 @@ fn row(cell: &Cell) -> Vec<String> {
 }
 
 pub fn pool_row(cell: &Cell) -> Vec<String> {
-    let sum = |part: fn(&Run) -> u64| cell.runs.iter().map(part).sum::<u64>() as f64;
     vec![
         code(cell.strategy()),
         BYSTANDER_P99.of(cell).to_string(),
-        percent(sum(|run| run.bystander_timeouts) / sum(|run| run.bystanders).max(1.0)),
+        percent(BYSTANDER_P99.failure_rate(cell)),
         number(CONNECTIONS.of(cell).value),
         GOODPUT.of(cell).to_string(),
         number(median(cell, |run| run.time_ms.pool_wait)),

@@ -9,7 +9,7 @@ use crate::chart::bars::{Bars, by_strategy};
 use crate::figure::{GOODPUT, P99};
 use crate::findings::{Cells, Findings, is_hot};
 use crate::markdown::Page;
-use crate::words::{code, command, failures, lead, plain, situation, time};
+use crate::words::{code, command, lead, plain, situation, time};
 
 pub const PATH: &str = "results/throughput.md";
 
@@ -76,7 +76,7 @@ fn one_load(page: &mut Page, findings: Findings, keys: &str, cells: &[&Cell]) ->
             () if !findings.broken_by(cell.strategy()).is_empty() => "a fault broke it",
             () => "",
         };
-        let p99 = P99.text(cell) + &failures(cell, ", ");
+        let p99 = P99.text(cell);
         vec![
             code(cell.strategy()),
             verdict(cell),

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use locklab_results::{Cell, Experiment, Extent, Verdict};
+use locklab_results::{Cell, Experiment, Extent, Fault, Verdict};
 
 use crate::chart::bars::Bars;
 use crate::figure::{BYSTANDER_P99, GOODPUT, P99};
 use crate::findings::{Cells, Findings, is_faster, is_hot};
 use crate::markdown::Page;
+use crate::page::faults::is_stuck;
 use crate::page::throughput;
-use crate::words::{code, command, list, plural, race_of_two, situation};
+use crate::words::{code, command, list, names, plain, plural, race_of_two, situation};
 
 /// The problem, its workload, and whether the request may be reduced to one statement.
 const PROBLEMS: [(&str, &str, bool); 7] = [
@@ -29,7 +30,8 @@ pub fn write(page: &mut Page, findings: Findings) -> Result<()> {
         return Ok(());
     }
     page.heading("Which lock do I use?");
-    page.sentences([speed(findings, &hot_key), safety(findings), pool(findings)]);
+    let answers = [speed(findings, &hot_key), safety(findings), silence(findings), pool(findings)];
+    page.bullets(answers.into_iter().flatten());
 
     // The simplest of a few chosen strategies is no advice.
     let has_every_strategy = |workload: &str| {
@@ -40,17 +42,28 @@ pub fn write(page: &mut Page, findings: Findings) -> Result<()> {
     };
     let problems = PROBLEMS.iter().filter(|(_, workload, _)| has_every_strategy(workload));
     let rows = problems.filter_map(|problem| row(page, findings, &grid, *problem)).collect_vec();
+    let is_named = |name: &str| rows.iter().any(|row| row[1..3].concat().contains(&code(name)));
+    let named = findings.strategies.iter().filter(|it| is_named(&it.name));
+    let legend =
+        named.map(|it| format!("{}: {}", code(&it.name), plain(&it.summary))).collect_vec();
     if !rows.is_empty() {
         page.table(
-            ["Your problem", "Use", "Clearly faster", "Redlock", "Faults it held under"],
+            [
+                "Your problem",
+                "Use",
+                "Clearly faster",
+                "`redlock`, to compare",
+                "Your choice held under",
+            ],
             rows,
         );
         page.paragraph(format!(
             "*Use* is the simplest strategy that stayed right when stepped, under load and under \
-             faults. Rates are goodput (requests applied a second) from {} on a hot key.",
+             faults. Rates are goodput (requests applied a second) from one short run of {} on a hot key. `redlock` is rslock with its defaults.",
             plural(grid[0].load().clients.into(), "client")
         ));
     }
+    page.bullets(legend);
     headline(page, findings, &hot_key)
 }
 
@@ -89,8 +102,8 @@ fn row(
         faster.first().map_or("none".to_owned(), |cell| with_rate(cell)),
         redlock,
         match faults.unique_by(|cell| cell.load().fault).count() {
-            0 => "not tried".to_owned(),
-            count => count.to_string(),
+            0 => "no fault tried".to_owned(),
+            count => plural(count as u64, "fault"),
         },
     ])
 }
@@ -136,20 +149,35 @@ fn safety(findings: Findings) -> Option<String> {
     let sides =
         [side(true, "Redis"), side(false, "PostgreSQL")].into_iter().flatten().collect_vec();
     (!sides.is_empty())
-        .then(|| format!("**Faults** damaged the data under {}.", sides.join(", and under ")))
+        .then(|| format!("**Faults** damaged the database under {}.", sides.join(", and under ")))
+}
+
+/// A database lock has no lease to end it.
+fn silence(findings: Findings) -> Option<String> {
+    let cut_off = findings
+        .all(Experiment::Faults)
+        .only(|cell| cell.load().fault == Some(Fault::HolderCutOff));
+    let (guarded, bare): (Vec<&Cell>, Vec<&Cell>) =
+        cut_off.iter().partition(|cell| cell.load().idle_timeout.is_some());
+    let cured =
+        guarded.only(|cell| !is_stuck(cell) && bare.named(cell.strategy()).is_some_and(is_stuck));
+    (!cured.is_empty()).then(|| format!(
+        "**Set `idle_in_transaction_session_timeout`.** Without it, one holder that went silent blocked {} to the end of the run.",
+        names(&cured)
+    ))
 }
 
 fn pool(findings: Findings) -> Option<String> {
     let crowd = super::pool::at_usual_size(findings);
-    let plain = crowd.named("for-update")?;
+    let usual = crowd.named("for-update")?;
     let spares = crowd
-        .only(|it| findings.is_safe(it) && BYSTANDER_P99.of(plain).exceeds(BYSTANDER_P99.of(it)));
+        .only(|it| findings.is_safe(it) && BYSTANDER_P99.of(usual).exceeds(BYSTANDER_P99.of(it)));
     let best = *spares.highest(GOODPUT).lowest(P99).lowest(BYSTANDER_P99).first()?;
     Some(format!(
         "**If waiters fill your connection pool,** use {}: other queries' p99 was {}, against {} under `for-update`.",
         code(best.strategy()),
         BYSTANDER_P99.text(best),
-        BYSTANDER_P99.text(plain),
+        BYSTANDER_P99.text(usual),
     ))
 }
 

@@ -9,7 +9,7 @@ use crate::chart::course::{self, Course};
 use crate::figure::percent;
 use crate::findings::{Cells, Findings};
 use crate::markdown::Page;
-use crate::page::faults::{self, effect, stall};
+use crate::page::faults::{self, effect, is_stuck, stall};
 use crate::page::races;
 use crate::words::{code, command, list, names, race_of_two, time};
 
@@ -53,7 +53,7 @@ fn row(findings: Findings, fault: Fault, cells: &[&Cell]) -> Option<Vec<String>>
     let struck = cells.only(|cell| cell.load().fault == Some(fault));
     struck.first()?;
     let broken = struck.only(|cell| cell.verdict() == Verdict::Violated);
-    let stuck = struck.only(|cell| !effect(cell).recovered);
+    let stuck = struck.only(is_stuck);
     let on_postgres = struck.only(|cell| !findings.strategy(cell.strategy()).uses_redis);
     let stuck = match stuck.len() {
         0 => "none".to_owned(),
@@ -164,11 +164,7 @@ fn over_time(page: &mut Page, cells: &[&Cell]) -> Result<()> {
         height: course::goodput,
         steps: 22,
     };
-    page.chart(
-        "faults",
-        "Goodput over time as a fault strikes",
-        chart.draw()?,
-        &command(&drawn, first),
-    );
+    let how = drawn.iter().map(|cell| command(&drawn, cell)).unique().join("\n");
+    page.chart("faults", "Goodput over time as a fault strikes", chart.draw()?, &how);
     Ok(())
 }

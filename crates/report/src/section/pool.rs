@@ -92,15 +92,13 @@ fn growing_crowd(page: &mut Page, findings: Findings) -> Result<()> {
     let [_, .., last] = &CLIENTS.steps(&cells)[..] else { return Ok(()) };
     let chart = Lines {
         title: "Bystanders as the crowd outgrows the pool",
-        setting: format!("Up to {}; one run a point", situation(last[0].load())),
+        setting: format!("Up to {}", situation(last[0].load())),
         cells: &cells,
         sweep: CLIENTS,
         metrics: &[BYSTANDER_P99, CONNECTIONS],
         reference: None,
     };
-    let about = "Bystander p99 and connections in use against clients";
-    page.chart("pool-exhaustion", about, chart.draw()?, &command(last, last[0]));
-    Ok(())
+    chart.add_to(page, "pool-exhaustion")
 }
 
 fn through_a_burst(page: &mut Page, cells: &[&Cell]) -> Result<()> {

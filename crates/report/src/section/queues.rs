@@ -16,6 +16,7 @@ use crate::words::{
 
 const RATE: Sweep = Sweep {
     title: "Arrivals a second",
+    option: "rate",
     order: |load| load.rate.unwrap_or_default(),
     label: |load| number(load.rate.unwrap_or_default()),
 };
@@ -27,7 +28,7 @@ const FAIR: f64 = 0.8;
 pub fn knee(page: &mut Page, findings: Findings) -> Result<()> {
     let cells = findings.ranked(Experiment::Rate);
     let steps = RATE.steps(&cells);
-    let [first, .., last] = &steps[..] else { return Ok(()) };
+    let [first, _, ..] = &steps[..] else { return Ok(()) };
     let limit = |name| {
         let line = steps.iter().filter_map(|step| step.named(name));
         let kept_up =
@@ -56,13 +57,7 @@ pub fn knee(page: &mut Page, findings: Findings) -> Result<()> {
         metrics: &[P50, P99],
         reference: None,
     };
-    page.chart(
-        "rate",
-        "Median and p99 latency against arrivals a second",
-        chart.draw()?,
-        &command(last, last[0]),
-    );
-    Ok(())
+    chart.add_to(page, "rate")
 }
 
 pub fn starvation(page: &mut Page, findings: Findings) -> Result<()> {
@@ -129,12 +124,7 @@ pub fn any_row(page: &mut Page, findings: Findings) -> Result<()> {
             metrics: &[GOODPUT, P99],
             reference: None,
         };
-        page.chart(
-            "any-row",
-            "Goodput and p99 of claims against clients",
-            chart.draw()?,
-            &command(last, last[0]),
-        );
+        chart.add_to(page, "any-row")?;
     }
     let with = |open| snapshots.iter().copied().find(|cell| cell.load().long_transaction == open);
     let Some((clean, open)) = with(false).zip(with(true)) else { return Ok(()) };
@@ -194,8 +184,7 @@ fn lock_order(page: &mut Page, cells: &[&Cell]) -> Result<()> {
     let (ordered, unordered): (Vec<&Cell>, Vec<&Cell>) =
         cells.iter().partition(|cell| cell.workload() == "transfer");
     let (Some(&ordered), Some(last)) = (ordered.first(), unordered.last()) else { return Ok(()) };
-    let timeout =
-        |cell: &Cell| cell.load().deadlock_timeout.map_or("the server's default".to_owned(), time);
+    let timeout = |cell: &Cell| cell.load().deadlock_timeout.map_or("its default".to_owned(), time);
     let cost = |cell: &&Cell| {
         format!(
             "with `deadlock_timeout` at {}, goodput {}",
@@ -208,12 +197,19 @@ fn lock_order(page: &mut Page, cells: &[&Cell]) -> Result<()> {
         keys(ordered.load()),
         unordered.iter().map(cost).join("; "),
     ));
-    let rows = unordered.iter().map(|cell| (format!("payer first, {}", timeout(cell)), *cell));
+    let rows =
+        unordered.iter().map(|cell| (format!("payer first, time-out at {}", timeout(cell)), *cell));
     let chart = Bars {
         title: "Lock order, and how soon PostgreSQL looks for a deadlock",
         setting: situation(ordered.load()),
         rows: [("in key order".to_owned(), ordered)].into_iter().chain(rows).collect(),
-        metrics: &[GOODPUT, P99, count("Deadlocks in a run", |run| run.deadlocks as f64)],
+        metrics: &[
+            GOODPUT,
+            P99,
+            count("Deadlocks per request", |run| {
+                run.deadlocks as f64 / run.requests().max(1) as f64
+            }),
+        ],
     };
     page.chart(
         "lock-order",

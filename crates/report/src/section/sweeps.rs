@@ -13,19 +13,26 @@ use crate::words::{change, code, command, lead, list, names, plural, situation, 
 
 pub const CLIENTS: Sweep = Sweep {
     title: "Clients",
+    option: "clients",
     order: |load| load.clients.into(),
     label: |load| load.clients.to_string(),
 };
 const KEYS: Sweep = Sweep {
     title: "Keys",
+    option: "keys",
     // Skew makes many keys act like fewer.
     order: |load| load.keys as f64 / (1.0 + load.skew),
     label: |load| if load.skew > 0.0 { "skewed".to_owned() } else { whole(load.keys) },
 };
-const HOLD: Sweep =
-    Sweep { title: "Hold", order: |load| load.hold.as_secs_f64(), label: |load| time(load.hold) };
+const HOLD: Sweep = Sweep {
+    title: "Hold",
+    option: "hold",
+    order: |load| load.hold.as_secs_f64(),
+    label: |load| time(load.hold),
+};
 const ROUND_TRIP: Sweep = Sweep {
     title: "Added round trip",
+    option: "rtt",
     order: |load| load.rtt.as_secs_f64(),
     label: |load| time(load.rtt),
 };
@@ -88,7 +95,7 @@ fn sweep(
             _ => moved("for-update"),
         },
         skew(&steps),
-        busy_cpu(last),
+        busy_cpu(last).filter(|_| matches!(experiment, Experiment::Clients | Experiment::Keys)),
     ]);
     let chart = Lines {
         title,
@@ -98,9 +105,7 @@ fn sweep(
         metrics: &[GOODPUT, P99],
         reference: (experiment == Experiment::Hold).then_some(("1 / hold", ceiling)),
     };
-    let about = format!("Goodput and p99 against {}", sweep.title.to_lowercase());
-    page.chart(&experiment.to_string(), &about, chart.draw()?, &command(last, last[0]));
-    Ok(())
+    chart.add_to(page, &experiment.to_string())
 }
 
 /// One key lets one holder in at a time.
@@ -148,17 +153,16 @@ fn best_safe(page: &mut Page, findings: Findings) -> Result<()> {
         squares.len(),
         list(tally)
     ));
+    let how = format!(
+        "# The last square. Vary --hold and --keys for the others.\n{}",
+        command(last, last[0])
+    );
     let setting = format!(
         "{}. Of strategies that tie, the simplest is named first.",
         plural(last[0].load().clients.into(), "client")
     );
     let svg =
         map::draw("The fastest safe lock, when your code decides", &setting, &cells, HOLD, KEYS)?;
-    page.chart(
-        "map",
-        "The best safe lock for each hold and number of keys",
-        svg,
-        &command(last, last[0]),
-    );
+    page.chart("map", "The best safe lock for each hold and number of keys", svg, &how);
     Ok(())
 }

@@ -7,7 +7,7 @@ use locklab_results::{Cell, Experiment, Load, Pgbench};
 use crate::figure::{BYSTANDER_P99, FAIRNESS, Figure, GOODPUT, Metric, P99, RATE_NOISE, number};
 use crate::findings::{Cells, Findings};
 use crate::markdown::Page;
-use crate::words::{code, failures, keys, plain, plural, situation, time};
+use crate::words::{code, keys, plain, plural, situation, time};
 
 /// Each challenger, what it is measured against, and what it gives up by design.
 const CHALLENGERS: [(&str, &[&str], &str); 3] = [
@@ -27,6 +27,8 @@ const CHALLENGERS: [(&str, &[&str], &str); 3] = [
         "It still rests on a lease, and needs its Redis nodes and code of your own.",
     ),
 ];
+
+const USUAL: &str = "as above";
 
 pub fn write(page: &mut Page, findings: Findings) -> Result<()> {
     let cells = findings.ranked(Experiment::Textbook);
@@ -103,14 +105,14 @@ fn metrics(cell: &Cell) -> &'static [(&'static str, Metric)] {
 
 fn row(cell: &Cell, rival: &Cell, title: &str, metric: Metric) -> Vec<String> {
     let (more, less) = if metric.is_time() { (rival, cell) } else { (cell, rival) };
-    let text = |cell| metric.text(cell) + &failures(cell, ", ");
+
     vec![
         code(cell.strategy()),
         code(rival.strategy()),
-        difference(cell.load()).unwrap_or_default(),
+        difference(cell.load()).unwrap_or(USUAL.to_owned()),
         title.to_owned(),
-        text(cell),
-        text(rival),
+        metric.text(cell),
+        metric.text(rival),
         ratio(&metric.rounds(more), &metric.rounds(less)),
         result(metric.of(more), metric.of(less)),
     ]
@@ -124,7 +126,7 @@ fn against_pgbench(findings: Findings, cell: &Cell) -> Option<Vec<String>> {
     Some(vec![
         code(cell.strategy()),
         format!("pgbench's one UPDATE, at its best ({})", plural(best.clients.into(), "client")),
-        String::new(),
+        USUAL.to_owned(),
         "goodput".to_owned(),
         GOODPUT.text(cell),
         format!("{}/s", number(rate.value)),

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use locklab_results::{Cell, Verdict};
+use locklab_results::{Cell, Experiment, Verdict};
 
-use crate::findings::Findings;
+use crate::findings::{Findings, is_starved};
 use crate::markdown::Page;
 use crate::page::races;
 use crate::words::{code, list, plain};
@@ -29,7 +29,7 @@ pub fn write(page: &mut Page, findings: Findings) -> Result<()> {
     page.paragraph(
         "Two clients were stepped through each pair, command by command, and then many clients \
          loaded it. A checker compared what the clients were told with the database. \
-         A verdict links to its timeline; – does not apply.",
+         A verdict links to its timeline. *Starved* means that most requests timed out; – does not apply.",
     );
     let rows = strategies.map(|strategy| {
         let squares =
@@ -82,13 +82,15 @@ fn verdicts(
 
 fn square(page: &Page, findings: Findings, workload: &str, strategy: &str) -> String {
     let (stepped, loaded) = verdicts(findings, workload, strategy);
+    let starves =
+        |cell: &Cell| cell.experiments.contains(&Experiment::Throughput) && is_starved(cell);
     let text = match (stepped, loaded) {
         _ if findings.fit(workload, strategy).is_none() => return "–".to_owned(),
         (None, None) => return "not run".to_owned(),
         (Some(Verdict::Violated), Some(Verdict::Held)) => "**violated** when stepped".to_owned(),
         (Some(Verdict::Held), Some(Verdict::Violated)) => "**violated** under load".to_owned(),
         (Some(Verdict::Violated), _) | (_, Some(Verdict::Violated)) => "**violated**".to_owned(),
-        (Some(Verdict::Held), Some(Verdict::Inconclusive)) => "held; stalled under load".to_owned(),
+        _ if findings.loads(workload, strategy).any(starves) => "held, but starved".to_owned(),
         (Some(verdict), _) | (None, Some(verdict)) => verdict.to_string(),
     };
     match findings.race(workload, strategy, None) {

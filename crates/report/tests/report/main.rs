@@ -57,7 +57,7 @@ fn the_sentences_follow_the_winner_when_it_is_swapped() {
 fn a_gap_within_the_noise_names_no_winner() {
     let report = report(&won_by("redlock", 1.2));
     assert_eq!(advice(&report), ["`for-update` 1,000/s", "none"]);
-    assert_says(&report, &["**Neither is clearly faster", "all tie"]);
+    assert_says(&report, &["**Neither is clearly faster", "`redlock-fenced` tie."]);
     for claim in [" leads", "as fast as", "| wins |", "**loses**", "rises", "falls"] {
         assert!(!report.contains(claim), "{claim}");
     }
