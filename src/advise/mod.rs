@@ -217,7 +217,7 @@ async fn step(meter: &Meter<'_>, candidate: &mut Candidate) -> Result<Option<Sta
             Some(Standing::Breaks(format!("Stepping broke it; {}.", broken(breach))))
         }
         (None, Fit::Breaks(why)) => Some(Standing::Breaks(format!(
-            "Two stepped requests did not break it, but it is not safe here. {why}"
+            "Two stepped requests did not break it, but by the workload's shape it is unsafe. {why}"
         ))),
         (None, _) => None,
     })

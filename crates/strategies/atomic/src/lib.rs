@@ -21,7 +21,7 @@ fn fit(shape: &Shape) -> Fit {
     match shape {
         Shape { one_statement: None, .. } => Fit::NO_ONE_STATEMENT,
         Shape { relies_on_absence: true, .. } => {
-            Fit::Breaks("NOT EXISTS reads a snapshot and locks nothing.")
+            Fit::Breaks("A subquery, such as NOT EXISTS, reads a snapshot and locks nothing.")
         }
         _ => Fit::Holds("The statement locks the row and decides on its newest version."),
     }
