@@ -42,8 +42,12 @@ pub fn that_bind(
         .flatten()
         .collect();
     let Some((nearest, run)) = nearest else { return limits };
-    let is_certain = demand.key_use(question.rate(), load.hold) >= 1.0;
-    if run.machine_was_busy() && !is_certain {
+    let is_past_the_ceiling = demand.key_use(question.rate(), load.hold) >= 1.0;
+    let is_exempt = question.needs_one_statement(nearest.strategy);
+    if is_past_the_ceiling && is_exempt {
+        limits.push("One statement escapes that limit, but missed the target too.".into());
+    }
+    if run.machine_was_busy() && (is_exempt || !is_past_the_ceiling) {
         limits.push(
             "This machine, and not the lock, may be the limit: its cores were all busy. Measure on a larger or quieter \
              one, or on separate hosts with --postgres-url."
