@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use deadpool::managed::PoolError;
+use futures::future::BoxFuture;
 use tokio::time::timeout_at;
 
 use crate::{App, Cause, Command, Db, Keeper, Reply, Sent, Setback, Step};
@@ -18,15 +19,15 @@ pub struct Client {
 
 impl Client {
     /// Waits for a pooled connection, first come first served.
-    pub async fn connection(&self) -> Result<Db<'_>, Setback> {
+    pub fn connection(&self) -> BoxFuture<'_, Result<Db<'_>, Setback>> {
         let take = async {
-            self.before_deadline(self.app.pool.get()).await?.map_err(|error| match error {
-                PoolError::Backend(error) => Setback::from_postgres(&error, false),
-                _ => Setback::Retry(Cause::Disconnected),
-            })
+            match self.before_deadline(self.app.pool.get()).await? {
+                Ok(connection) => Ok(Db::new(self, connection)),
+                Err(PoolError::Backend(error)) => Err(Setback::from_postgres(&error, false)),
+                Err(_) => Err(Setback::Retry(Cause::Disconnected)),
+            }
         };
-        let connection = self.local(Step::Connect, "take a connection from the pool", take).await?;
-        Ok(Db::new(self, connection))
+        Box::pin(self.local(Step::Connect, "take a connection from the pool", take))
     }
 
     /// Sends `command` to `nodes` Redis nodes by running `exchange`.

@@ -1,6 +1,7 @@
 //! A pooled PostgreSQL connection. It never goes back to the pool inside a transaction.
 
 use deadpool::managed::Object;
+use futures::future::BoxFuture;
 use sqlx::Executor;
 
 use crate::app::Connector;
@@ -32,7 +33,24 @@ impl<'c> Db<'c> {
         step: Step,
         statement: impl Into<Statement>,
     ) -> Result<Answer, Setback> {
-        let result = self.send_in_transaction_if_needed(step, &statement.into()).await;
+        self.boxed_send(step, statement.into()).await
+    }
+
+    /// Boxed, so that the driver is compiled here once, and not again in every strategy's crate.
+    fn boxed_send(
+        &mut self,
+        step: Step,
+        statement: Statement,
+    ) -> BoxFuture<'_, Result<Answer, Setback>> {
+        Box::pin(self.send_or_roll_back(step, statement))
+    }
+
+    async fn send_or_roll_back(
+        &mut self,
+        step: Step,
+        statement: Statement,
+    ) -> Result<Answer, Setback> {
+        let result = self.send_in_transaction_if_needed(step, &statement).await;
         // A lock that comes too late is of no use to the caller, and others are waiting for it.
         let result = match step {
             Step::Lock => result.and_then(|answer| self.client.check_deadline().map(|()| answer)),
