@@ -3,7 +3,9 @@
 mod advise;
 mod bench;
 mod check;
+mod exercise;
 mod list;
+mod mark;
 mod new;
 mod options;
 mod play;
@@ -49,6 +51,10 @@ enum Command {
     New(new::Args),
     /// Find out whether a workload file is sound
     Check(check::Args),
+    /// Start an exercise, or list them
+    Exercise(exercise::Args),
+    /// Mark your answer to an exercise on real servers
+    Mark(mark::Args),
     /// Start the lab's servers and say how to reach them, until Ctrl-C
     Up,
 }
@@ -65,6 +71,8 @@ pub fn main() -> ExitCode {
         Command::Advise(args) => advise::run(*args, lab).await,
         Command::New(args) => new::run(args),
         Command::Check(args) => check::run(args, lab).await,
+        Command::Exercise(args) => exercise::run(args),
+        Command::Mark(args) => mark::run(args, lab).await,
         Command::Up => up::run(lab).await,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anstream::println;
 use anyhow::{Context, Result, bail};
@@ -14,16 +14,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let path = args.file.display();
-    let start = locklab_workloads::START.as_bytes();
-    match File::create_new(&args.file).and_then(|mut file| file.write_all(start)) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            bail!("{path} exists, and is left as it is; choose another name")
-        }
-        written => written.with_context(|| format!("cannot write {path}"))?,
-    }
+    write_new(&args.file, locklab_workloads::START)?;
     println!(
-        "Wrote {path}. It works as it is. Put your own SQL in, then run `locklab check` on it."
+        "Wrote {}. It works as it is. Put your own SQL in, then run `locklab check` on it.",
+        args.file.display()
     );
     Ok(())
+}
+
+pub(super) fn write_new(file: &Path, text: &str) -> Result<()> {
+    let path = file.display();
+    match File::create_new(file).and_then(|mut file| file.write_all(text.as_bytes())) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{path} exists, and is left as it is; move it, or choose another name")
+        }
+        written => written.with_context(|| format!("cannot write {path}")),
+    }
 }

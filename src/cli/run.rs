@@ -3,6 +3,7 @@
 use anstream::println;
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use indicatif::ProgressBar;
 use locklab_harness::Trial;
 use locklab_results::{Fault, Load};
 use strum::VariantArray;
@@ -22,6 +23,9 @@ pub struct Args {
     /// Inject this fault under load
     #[arg(long, value_name = "NAME", value_parser = fault_parser())]
     fault: Option<Fault>,
+    /// Show the pool, the queue, goodput and bystanders as they change
+    #[arg(long)]
+    watch: bool,
     /// One JSON object for each strategy
     #[arg(long)]
     json: bool,
@@ -44,10 +48,14 @@ pub async fn run(args: Args, lab: &Lab) -> Result<()> {
         trial.check_rights(&servers).map_err(wrong_call)?;
     }
     crate::check::prepare(&servers, &trials[0].workload).await?;
-    let progress = Progress::over(trials.len());
+    let progress =
+        if args.watch { Progress(ProgressBar::hidden()) } else { Progress::over(trials.len()) };
     let mut runs = Vec::new();
     for trial in &trials {
-        let run = progress.run(&servers, trial.clone()).await?;
+        let run = match args.watch {
+            true => crate::watch::run(&servers, trial.clone()).await?,
+            false => progress.run(&servers, trial.clone()).await?,
+        };
         if args.json {
             let line = serde_json::to_string(&run)?;
             progress.0.suspend(|| println!("{line}"));

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use early_unlock::REDLOCK_EARLY_UNLOCK;
 use locklab_core::prelude::*;
-use locks::Locks;
+pub use locks::Locks;
 
 pub const REDLOCK: Recipe = Recipe {
     name: "redlock",

@@ -1,0 +1,38 @@
+//! `locklab exercise`
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::new::write_new;
+use super::play::say;
+use super::table::table;
+use crate::exercises;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The exercise whose starter to write into this folder. Without one, they are listed
+    name: Option<String>,
+    /// Write a solution in place of the starter
+    #[arg(long, requires = "name")]
+    solution: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Some(name) = &args.name else { return list() };
+    let exercise = exercises::find(name)?;
+    let (infix, text) =
+        if args.solution { (".solution", exercise.solution) } else { ("", exercise.starter) };
+    let file = format!("{}{infix}.{}", exercise.name, exercise.extension());
+    write_new(Path::new(&file), text)?;
+    say(&format!("Wrote {file}. {}\nMark it with: locklab mark {file}", exercise.task))
+}
+
+fn list() -> Result<()> {
+    let mut table = table(["Exercise", "Level", "In", "Task"]);
+    for exercise in exercises::all() {
+        let language = if exercise.is_in_rust() { "Rust" } else { "SQL" };
+        table.add_row([exercise.name, &exercise.level, language, &exercise.task]);
+    }
+    say(&format!("{table}\nStart one with: locklab exercise NAME"))
+}
