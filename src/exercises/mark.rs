@@ -23,7 +23,9 @@ pub struct Failure {
 }
 
 impl Mark {
-    pub(super) async fn of(checks: impl AsyncFnOnce(&mut Vec<String>) -> Result<()>) -> Result<Self> {
+    pub(super) async fn of(
+        checks: impl AsyncFnOnce(&mut Vec<String>) -> Result<()>,
+    ) -> Result<Self> {
         let mut passed = Vec::new();
         let failure = checks(&mut passed).await.err().map(anyhow::Error::downcast).transpose()?;
         Ok(Self { passed, failure })

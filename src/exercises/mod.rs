@@ -50,7 +50,10 @@ enum Checks {
 #[derive(Clone, Copy)]
 pub enum Answer<'a> {
     /// A lesson or a workload file. `file` stands in messages.
-    Text { file: &'a str, text: &'a str },
+    Text {
+        file: &'a str,
+        text: &'a str,
+    },
     Compiled(Start),
 }
 
@@ -98,15 +101,16 @@ impl Exercise {
 
     /// An error means that the attempt could not be run, as with a mistake in the file's syntax.
     pub async fn mark(&self, servers: &Arc<Servers>, answer: Answer<'_>) -> Result<Mark> {
+        // Each of these futures is too large to sit on the stack of an unoptimised build.
         Mark::of(async |passed| match (&self.checks, answer) {
             (Checks::Script(checks), Answer::Text { file, text }) => {
-                checks.apply(self, servers, file, text, passed).await
+                Box::pin(checks.apply(self, servers, file, text, passed)).await
             }
             (Checks::Workload(checks), Answer::Text { file, text }) => {
-                checks.apply(self, servers, file, text, passed).await
+                Box::pin(checks.apply(self, servers, file, text, passed)).await
             }
             (Checks::Strategy(checks), Answer::Compiled(start)) => {
-                checks.apply(servers, start, passed).await
+                Box::pin(checks.apply(servers, start, passed)).await
             }
             _ => anyhow::bail!("{} is answered in a .{} file", self.name, self.extension()),
         })

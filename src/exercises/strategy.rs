@@ -68,7 +68,10 @@ impl Checks {
     }
 }
 
-async fn waiters_leave_the_pool_free(servers: &Arc<Servers>, strategy: &'static Recipe) -> Result<()> {
+async fn waiters_leave_the_pool_free(
+    servers: &Arc<Servers>,
+    strategy: &'static Recipe,
+) -> Result<()> {
     let stop = Stop::Duration(Duration::from_millis(500));
     let load = Load { hold: Duration::from_millis(20), stop, ..crowd() };
     let pool = sell(servers, strategy, load).await?.pool;
@@ -80,7 +83,10 @@ async fn waiters_leave_the_pool_free(servers: &Arc<Servers>, strategy: &'static 
             pool.size
         );
         // The picture of it: the rival waits inside its transaction.
-        return fail(why, Some(race(servers, catalogue::workload("stock")?, strategy, None).await?));
+        return fail(
+            why,
+            Some(race(servers, catalogue::workload("stock")?, strategy, None).await?),
+        );
     }
     Ok(())
 }

@@ -60,7 +60,9 @@ impl Checks {
                 return fail("This schedule is wrong, and no invariant sees it.", Some(timeline));
             }
             // An answer that needs no lock at all is a right one.
-            Some(fault) if fault.problem != Problem::NoRace => return fail(fault.in_file(file), None),
+            Some(fault) if fault.problem != Problem::NoRace => {
+                return fail(fault.in_file(file), None);
+            }
             _ => passed.push("One request at a time, the invariants hold.".to_owned()),
         }
 

@@ -35,7 +35,8 @@ impl Slice {
         let up_to = |ms| moments.partition_point(|moment| moment.at_ms <= ms);
         let (earlier, inside) = moments[..up_to(to_ms)].split_at(up_to(from_ms));
         let (before, last) = (earlier.last().copied().unwrap_or_default(), inside.last()?);
-        let mean = |of: fn(&Moment) -> f64| inside.iter().map(of).sum::<f64>() / inside.len() as f64;
+        let mean =
+            |of: fn(&Moment) -> f64| inside.iter().map(of).sum::<f64>() / inside.len() as f64;
         Some(Self {
             ends_ms: last.at_ms,
             working: mean(|moment| moment.pool.working),

@@ -22,7 +22,11 @@ const LINE: Duration = Duration::from_millis(500);
 
 pub async fn run(servers: &Arc<Servers>, trial: Trial) -> Result<Run> {
     let running = Running::start(servers, trial.clone()).await?;
-    if stderr().is_terminal() { draw(&running, &trial).await? } else { log(&running, &trial).await }
+    if stderr().is_terminal() {
+        draw(&running, &trial).await?
+    } else {
+        log(&running, &trial).await
+    }
     running.finish().await
 }
 

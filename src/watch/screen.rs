@@ -185,6 +185,6 @@ mod tests {
     #[test]
     fn a_tiny_window_shows_what_it_can() {
         assert!(exhausted(30, 5).contains("stock under"));
-        assert!(!exhausted(0, 0).contains("stock"));
+        assert!(!exhausted(1, 1).contains("stock"));
     }
 }

@@ -35,7 +35,10 @@ async fn assert_judged(name: &str, cases: &[(&[(&str, &str)], &str)]) {
     }
 }
 
-async fn assert_starter_fails_and_solution_passes(name: &str, [starter, solution]: [Answer<'_>; 2]) {
+async fn assert_starter_fails_and_solution_passes(
+    name: &str,
+    [starter, solution]: [Answer<'_>; 2],
+) {
     let failure = mark(name, starter).await.unwrap().failure.expect(name);
     assert!(failure.timeline.is_some_and(|race| !race.lines.is_empty()), "{name}: {}", failure.why);
     assert_eq!(why(mark(name, solution).await), "passes", "{name}");
@@ -64,8 +67,11 @@ macro_rules! compiled {
 
 #[tokio::test]
 async fn rust_starters_fail_with_a_timeline_and_solutions_pass() {
-    let pairs =
-        [compiled!("04-wait-outside"), compiled!("05-unlock-too-soon"), compiled!("11-stalled-holder")];
+    let pairs = [
+        compiled!("04-wait-outside"),
+        compiled!("05-unlock-too-soon"),
+        compiled!("11-stalled-holder"),
+    ];
     let in_rust = exercises::all().into_iter().filter(|exercise| exercise.is_in_rust());
     for (exercise, pair) in itertools::zip_eq(in_rust, pairs) {
         assert_starter_fails_and_solution_passes(exercise.name, pair.map(Answer::Compiled)).await;
@@ -96,7 +102,10 @@ async fn a_script_cannot_pass_by_hiding_the_race() {
             (&[(";\nA> COMMIT;", "; COMMIT;"), ("BEGIN;", "SELECT 1;")], oversold),
             (&[("FROM product;", "FROM product;\n→ 0")], oversold),
             (&[("VALUES (1, 1)", "VALUES (1, 2)")], "`setup>` lines"),
-            (&[("A> BEGIN", "migration> UPDATE product SET stock = 2;\nA> BEGIN")], "leave the rows"),
+            (
+                &[("A> BEGIN", "migration> UPDATE product SET stock = 2;\nA> BEGIN")],
+                "leave the rows",
+            ),
             (&[("stock > 0", "false")], "unless none is left"),
             (&[(b_reads, "")], "unless none is left"),
             (&[("stock > 0", "stock > 0 FOR UPDATE"), ("stock - 1", "0")], "With five units left"),
@@ -113,7 +122,8 @@ async fn serialising_does_not_pass_where_the_task_is_parallelism() {
     let waits = "They must go side by side";
     assert_judged("any-nickname", &[(&[("LIMIT 1)", "LIMIT 1 FOR UPDATE)")], waits)]).await;
     let b_takes = "'B'\n   WHERE id = (SELECT id FROM nickname WHERE owner IS NULL ORDER BY id";
-    let from_both_ends = [(b_takes, &*format!("{b_takes} DESC")), ("LIMIT 1)", "LIMIT 1 FOR UPDATE)")];
+    let from_both_ends =
+        [(b_takes, &*format!("{b_takes} DESC")), ("LIMIT 1)", "LIMIT 1 FOR UPDATE)")];
     assert_judged("any-nickname", &[(&from_both_ends, "the same SQL")]).await;
 
     let subquery = " AND NOT EXISTS (SELECT FROM reservation WHERE desk_id = desk.id)";
@@ -136,10 +146,14 @@ async fn a_workload_file_cannot_pass_by_changing_the_question() {
     )
     .await;
     let offenders = "points < 0 OR points % 10 <> 0";
-    let too_few = "points < 10 * (SELECT count(*) FROM lab_request WHERE key = id AND told = 'applied')";
+    let too_few =
+        "points < 10 * (SELECT count(*) FROM lab_request WHERE key = id AND told = 'applied')";
     assert_judged(
         "blind-invariant",
-        &[(&[(offenders, "true")], "With no rival at all"), (&[(offenders, too_few)], "earns twice")],
+        &[
+            (&[(offenders, "true")], "With no rival at all"),
+            (&[(offenders, too_few)], "earns twice"),
+        ],
     )
     .await;
 }

@@ -9,6 +9,9 @@ fn a_log_gets_plain_lines_that_show_the_pool_exhausted() {
     );
     assert_eq!(json_lines(&output)[0]["verdict"], "held");
     let log = text(&output.stderr);
-    assert!(log.contains("1 working, 2 waiting for a lock, 0 idle; queue: 5 for a connection"), "{log}");
+    assert!(
+        log.contains("1 working, 2 waiting for a lock, 0 idle; queue: 5 for a connection"),
+        "{log}"
+    );
     assert!(!log.contains('\x1b'), "{log}");
 }

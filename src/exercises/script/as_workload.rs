@@ -26,8 +26,7 @@ const DATA_IS_UNCHANGED: &str = "
 
 /// The next schedule gets the same connections. Neither of these is shown in a timeline.
 const DROP_TEMPORARY_TABLES: &str = "DISCARD TEMP";
-const RELEASE_SESSION_LOCKS: &str =
-    "SELECT pg_advisory_unlock_all() FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
+const RELEASE_SESSION_LOCKS: &str = "SELECT pg_advisory_unlock_all() FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
 
 const AS_WRITTEN: Recipe = Recipe {
     name: "your script",
@@ -69,7 +68,11 @@ impl Scripted {
         Self { name, setup, clients, invariants, shape }
     }
 
-    pub async fn race(self: &Arc<Self>, servers: &Arc<Servers>, fault: Option<Fault>) -> Result<Race> {
+    pub async fn race(
+        self: &Arc<Self>,
+        servers: &Arc<Servers>,
+        fault: Option<Fault>,
+    ) -> Result<Race> {
         let mut race = locklab_harness::race(servers, self.clone(), &AS_WRITTEN, fault).await?;
         let is_ours = |sql: &str| [DROP_TEMPORARY_TABLES, RELEASE_SESSION_LOCKS].contains(&sql);
         race.lines.retain(|line| !is_ours(&line.command));
@@ -125,7 +128,10 @@ impl Strategy for AsWritten {
         sent?;
         match locks_left {
             0 => Ok(Outcome::Applied),
-            _ => Err(mistake("55000", "its advisory lock went back into the pool with the connection")),
+            _ => Err(mistake(
+                "55000",
+                "its advisory lock went back into the pool with the connection",
+            )),
         }
     }
 }
@@ -138,7 +144,9 @@ async fn send_all(db: &mut Db<'_>, statements: Vec<Statement>) -> Result<(), Set
         let step = step_of(&statement);
         match db.send(step, statement).await {
             Err(Setback::Retry(Cause::Deadlock)) => return Err(mistake("40P01", "deadlock")),
-            Err(setback) if in_transaction || !setback.is_unique_violation() => return Err(setback),
+            Err(setback) if in_transaction || !setback.is_unique_violation() => {
+                return Err(setback);
+            }
             _ => in_transaction = step == Begin || in_transaction && step == Write,
         }
     }

@@ -90,7 +90,9 @@ impl Checks {
             unbroken(&when, scripted.race(servers, Some(Fault::HolderKilled))).await?;
             passed.push(format!("{}: right in every schedule, and if a client dies.", case.when));
         }
-        if self.same_code && plain(&sql(&script, "A")).replace("'A'", "'B'") != plain(&sql(&script, "B")) {
+        if self.same_code
+            && plain(&sql(&script, "A")).replace("'A'", "'B'") != plain(&sql(&script, "B"))
+        {
             let why = "A and B are two requests to one program, so they must send the same SQL, \
                        but for 'A' and 'B'.";
             return fail(why, None);
