@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 use locklab_results::{Moment, Run};
 use locklab_servers::{Delayed, Servers};
 use sqlx::{Connection, Executor, PgConnection};
@@ -56,6 +56,15 @@ pub struct Running {
 impl Running {
     /// Sets up a fresh schema, opens and warms the pools, and starts the load.
     pub async fn start(servers: &Arc<Servers>, trial: Trial) -> Result<Self> {
+        Self::start_after(servers, trial, Box::pin(async {})).await
+    }
+
+    /// Awaits `ready` between the set-up and the load, so that several runs can start together.
+    pub async fn start_after(
+        servers: &Arc<Servers>,
+        trial: Trial,
+        ready: BoxFuture<'_, ()>,
+    ) -> Result<Self> {
         let load = trial.load.clone();
         let mut injection = Injection::plan(servers, &trial).await?;
         let stage = Stage::set_up(servers, trial).await?;
@@ -92,6 +101,7 @@ impl Running {
         let long_transaction =
             if load.long_transaction { Some(open_snapshot(&shared.stage).await?) } else { None };
 
+        ready.await;
         shared.tally().start(Instant::now());
         let monitor = Monitor::start(
             shared.clone(),
