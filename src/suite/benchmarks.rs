@@ -44,7 +44,7 @@ impl Sampling {
     }
 
     fn measurement(&self, entry: &Entry) -> Duration {
-        let usual = if entry.experiment == Experiment::Throughput { 220 } else { 600 };
+        let usual = if entry.experiment == Experiment::Throughput { 200 } else { 500 };
         self.measurement.unwrap_or(Duration::from_millis(usual))
     }
 
@@ -236,7 +236,7 @@ impl<'a> Subject<'a> {
 fn remark(id: &str, cell: &Cell) -> String {
     let verdict = match cell.verdict() {
         Verdict::Violated => {
-            format!("VIOLATED {} times, so its rate counts for nothing", cell.violations())
+            format!("VIOLATED (violations: {}), so its rate counts for nothing", cell.violations())
         }
         verdict => verdict.to_string(),
     };

@@ -32,10 +32,13 @@ struct Args {
     /// Apply one request in each of criterion's benchmarks, and write no report
     #[arg(long)]
     test: bool,
+    /// Samples in each of criterion's benchmarks [default: 10]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(10..))]
     sample_size: Option<u16>,
+    /// Of each of them
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     warm_up_time: Option<Duration>,
+    /// Of each of them; longer gives steadier figures
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     measurement_time: Option<Duration>,
 

@@ -14,7 +14,7 @@ use super::runner::{FAULT_LANES, SPARE_SERVERS, stops_a_server, turns};
 const SPEAK_EVERY: Duration = Duration::from_secs(5);
 /// Guesses, in seconds, which the pace so far corrects.
 const SET_UP_AND_CHECK: f64 = 0.2;
-pub const A_RACE: f64 = 0.25;
+pub const A_RACE: f64 = 0.18;
 
 pub struct Clock {
     began: Instant,

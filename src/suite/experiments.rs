@@ -169,7 +169,7 @@ pub fn questions() -> Vec<Entry> {
         rate: Some(rate),
         clients: 256,
         hold: ms(1),
-        ..crowd(600)
+        ..crowd(500)
     });
     let claimers = [1, 4, 16].map(|clients| Load { clients, hold: ms(2), ..crowd(SWEEP_MS) });
     let few = || Load { clients: 16, ..crowd(SWEEP_MS) };

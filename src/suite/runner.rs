@@ -1,15 +1,14 @@
 //! Runs what criterion does not: the races, the repeated experiments and the faults.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
-use locklab_harness::Trial;
+use locklab_harness::{Running, Trial};
 use locklab_results::{Cell, Experiment, Fault, Load, Run, Suite};
 use locklab_servers::{Choice, Servers};
+use tokio::sync::watch;
 
 use super::clock::{self, Clock};
 use super::pgbench;
@@ -17,9 +16,9 @@ use super::plan::{Entry, RACES};
 
 /// Races measure no time, and runs with a fault are mostly asleep, so several go at once.
 const RACE_LANES: usize = 4;
-pub const FAULT_LANES: usize = 8;
+pub const FAULT_LANES: usize = 10;
 /// A run that stops a server needs a set of servers to itself.
-pub const SPARE_SERVERS: usize = 2;
+pub const SPARE_SERVERS: usize = 3;
 
 pub struct Runner {
     pub servers: Arc<Servers>,
@@ -80,7 +79,7 @@ impl Runner {
                 if *by_pgbench {
                     rates.push(pgbench::run(&self.servers, trial).await?);
                 } else {
-                    runs.push(measure(&self.servers, trial).await?);
+                    runs.push(measure(&self.servers, trial, Box::pin(async {})).await?);
                 }
             }
         }
@@ -98,7 +97,7 @@ impl Runner {
             entries.iter().partition(|entry| entry.trial.load.fault.is_some_and(stops_a_server));
         let each = entries.iter().map(|entry| connections_for(&entry.trial.load)).max();
         let lanes = self.lanes(FAULT_LANES, each.unwrap_or(1)).await?;
-        self.in_lanes(&together, vec![self.servers.clone(); lanes]).await?;
+        self.in_waves(&together, vec![self.servers.clone(); lanes]).await?;
 
         let mut lanes = vec![self.servers.clone()];
         if !alone.is_empty() && self.servers.owns_postgres() && self.servers.owns_redis() {
@@ -106,27 +105,32 @@ impl Runner {
             let spares = try_join_all((0..SPARE_SERVERS).map(|_| Servers::start(&own, nodes)));
             lanes.extend(spares.await?.into_iter().map(Arc::new));
         }
-        self.in_lanes(&alone, lanes).await
+        self.in_waves(&alone, lanes).await
     }
 
-    async fn in_lanes(&mut self, entries: &[&Entry], lanes: Vec<Arc<Servers>>) -> Result<()> {
-        let queue = RefCell::new(entries.iter().enumerate());
-        let next = || queue.borrow_mut().next();
-        let lane = async |servers: &Arc<Servers>| {
-            let mut cells = Vec::new();
-            while let Some((place, entry)) = next() {
+    /// The runs of a wave start together. Otherwise one's set-up would slow another's lead-in,
+    /// and a fault would seem to raise goodput.
+    async fn in_waves(&mut self, entries: &[&Entry], lanes: Vec<Arc<Servers>>) -> Result<()> {
+        for wave in entries.chunks(lanes.len()) {
+            let all_set_up = &watch::Sender::new(());
+            let runs = wave.iter().zip(&lanes).map(|(entry, servers)| {
                 self.clock.begin(&entry.id(), clock::cost(&entry.trial));
-                if entry.trial.load.fault == Some(Fault::PostgresRestarted) {
-                    servers.checkpoint_postgres().await?;
+                let setting_up = all_set_up.subscribe();
+                async move {
+                    if entry.trial.load.fault == Some(Fault::PostgresRestarted) {
+                        servers.checkpoint_postgres().await?;
+                    }
+                    let ready = async {
+                        drop(setting_up);
+                        all_set_up.closed().await;
+                    };
+                    let run = measure(servers, &entry.trial, Box::pin(ready)).await?;
+                    anyhow::Ok(cell(vec![entry.experiment], vec![run]))
                 }
-                let run = measure(servers, &entry.trial).await?;
-                cells.push((place, cell(vec![entry.experiment], vec![run])));
-            }
-            anyhow::Ok(cells)
-        };
-        let cells = try_join_all(lanes.iter().map(lane)).await?.concat();
-        let in_order = cells.into_iter().sorted_by_key(|(place, _)| *place);
-        self.suite.cells.extend(in_order.map(|(_, cell)| cell));
+            });
+            let cells = try_join_all(runs).await?;
+            self.suite.cells.extend(cells);
+        }
         Ok(())
     }
 
@@ -149,12 +153,13 @@ fn rotated(turns: &[Turn], round: usize, rounds: usize) -> Vec<usize> {
 
 /// A run that could not be carried out gets one more try, so that a hiccup does not cost the
 /// whole suite. A run that has a verdict never does.
-async fn measure(servers: &Arc<Servers>, trial: &Trial) -> Result<Run> {
-    let run = || locklab_harness::run(servers, trial.clone());
-    let first = run().await;
+async fn measure(servers: &Arc<Servers>, trial: &Trial, ready: BoxFuture<'_, ()>) -> Result<Run> {
+    let first =
+        async { Running::start_after(servers, trial.clone(), ready).await?.finish().await }.await;
     let Err(error) = &first else { return first };
     eprintln!("Trying {} once more: {error:#}", name_of(trial));
-    run().await.with_context(|| format!("could not run {}", name_of(trial)))
+    let second = locklab_harness::run(servers, trial.clone()).await;
+    second.with_context(|| format!("could not run {}", name_of(trial)))
 }
 
 /// Keeps the course over time only where a chart can use it.
@@ -188,6 +193,8 @@ fn name_of(trial: &Trial) -> String {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::super::plan::Plan;
     use super::*;
 

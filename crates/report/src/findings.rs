@@ -73,7 +73,7 @@ impl<'a> Findings<'a> {
         cells.filter_map(|cell| cell.load().fault).chain(stepped).sorted().dedup().collect()
     }
 
-    pub fn under_faults(self, strategy: &str) -> impl Iterator<Item = &'a Cell> {
+    fn under_faults(self, strategy: &str) -> impl Iterator<Item = &'a Cell> {
         self.all(Experiment::Faults).into_iter().filter(move |cell| cell.strategy() == strategy)
     }
 

@@ -42,7 +42,7 @@ pub fn write(page: &mut Page, findings: Findings) -> Result<()> {
     };
     let problems = PROBLEMS.iter().filter(|(_, workload, _)| has_every_strategy(workload));
     let rows = problems.filter_map(|problem| row(page, findings, &grid, *problem)).collect_vec();
-    let is_named = |name: &str| rows.iter().any(|row| row[1..3].concat().contains(&code(name)));
+    let is_named = |name: &str| rows.iter().any(|row| row[1..4].concat().contains(&code(name)));
     let named = findings.strategies.iter().filter(|it| is_named(&it.name));
     let legend =
         named.map(|it| format!("{}: {}", code(&it.name), plain(&it.summary))).collect_vec();
@@ -52,14 +52,14 @@ pub fn write(page: &mut Page, findings: Findings) -> Result<()> {
                 "Your problem",
                 "Use",
                 "Clearly faster",
-                "`redlock`, to compare",
+                "Fastest Redis lock",
                 "Your choice held under",
             ],
             rows,
         );
         page.paragraph(format!(
-            "*Use* is the simplest strategy that stayed right when stepped, under load and under \
-             faults. Rates are goodput (requests applied a second) from one short run of {} on a hot key. `redlock` is rslock with its defaults.",
+"*Use* is the simplest strategy that nothing in this run broke. Rates are goodput (requests \
+             applied a second) from one short run of {} on a hot key. † A fault broke it.",
             plural(grid[0].load().clients.into(), "client")
         ));
     }
@@ -89,23 +89,34 @@ fn row(
     let problem =
         format!("[{problem}]({})", page.address(throughput::PATH, &throughput::heading(workload)));
     let with_rate = |cell: &Cell| format!("{} {}", code(cell.strategy()), GOODPUT.text(cell));
-    let redlock = cells.named("redlock").map_or("–".to_owned(), |cell| GOODPUT.text(cell));
+    let redis = fastest(&cells.only(|cell| findings.strategy(cell.strategy()).uses_redis));
+    let redis = redis.map_or("–".to_owned(), |cell| with_rate(cell) + dagger(findings, cell));
     let Some(simplest) = safe.first() else {
-        return Some(vec![problem, "none was safe".into(), "–".into(), redlock, "–".into()]);
+        return Some(vec![problem, "none was safe".into(), "–".into(), redis, "–".into()]);
     };
     let faster = safe.only(|cell| is_faster(cell, simplest)).highest(GOODPUT);
+    let struck =
+        if calls.is_empty() { findings.all(Experiment::Faults) } else { survivors(needs_key) };
     let faults =
-        findings.under_faults(simplest.strategy()).filter(|cell| cell.verdict() == Verdict::Held);
+        struck.only(|it| it.strategy() == simplest.strategy() && it.verdict() == Verdict::Held);
     Some(vec![
         problem,
         with_rate(simplest) + if needs_key { ", with an idempotency key" } else { "" },
         faster.first().map_or("none".to_owned(), |cell| with_rate(cell)),
-        redlock,
-        match faults.unique_by(|cell| cell.load().fault).count() {
+        redis,
+        match faults.iter().unique_by(|cell| cell.load().fault).count() {
             0 => "no fault tried".to_owned(),
             count => plural(count as u64, "fault"),
         },
     ])
+}
+
+fn fastest<'a>(cells: &[&'a Cell]) -> Option<&'a Cell> {
+    cells.iter().copied().max_by(|a, b| GOODPUT.of(a).value.total_cmp(&GOODPUT.of(b).value))
+}
+
+fn dagger(findings: Findings, cell: &Cell) -> &'static str {
+    if findings.broken_by(cell.strategy()).is_empty() { "" } else { " †" }
 }
 
 /// The best of each side, among those that run the application's code under the lock.
@@ -115,7 +126,7 @@ fn speed(findings: Findings, hot_key: &[&Cell]) -> Option<String> {
             let facts = findings.strategy(cell.strategy());
             facts.uses_redis == redis && !facts.one_statement
         });
-        side.into_iter().max_by(|a, b| GOODPUT.of(a).value.total_cmp(&GOODPUT.of(b).value))
+        fastest(&side)
     };
     let (database, redis) = (best(false)?, best(true)?);
     let outcome = match (is_faster(database, redis), is_faster(redis, database)) {
@@ -124,7 +135,7 @@ fn speed(findings: Findings, hot_key: &[&Cell]) -> Option<String> {
         _ => "Neither is clearly faster",
     };
     Some(format!(
-        "**{outcome} on a hot key:** with the best of each, {}.",
+        "**{outcome} on a hot key:** of the best measured on each side, {}.",
         race_of_two(database, redis)
     ))
 }
@@ -184,10 +195,8 @@ fn pool(findings: Findings) -> Option<String> {
 fn headline(page: &mut Page, findings: Findings, cells: &[&Cell]) -> Result<()> {
     let Some(first) = cells.first() else { return Ok(()) };
     let label = |cell: &Cell| {
-        let mark = |is_so, mark| if is_so { mark } else { "" };
-        let name = cell.strategy();
-        let one_statement = mark(findings.strategy(name).one_statement, " *");
-        format!("{name}{one_statement}{}", mark(!findings.broken_by(name).is_empty(), " †"))
+        let star = if findings.strategy(cell.strategy()).one_statement { " *" } else { "" };
+        format!("{}{star}{}", cell.strategy(), dagger(findings, cell))
     };
     let fastest_first =
         cells.iter().sorted_by(|a, b| GOODPUT.of(b).value.total_cmp(&GOODPUT.of(a).value));

@@ -96,7 +96,7 @@ pub fn starvation(page: &mut Page, findings: Findings) -> Result<()> {
 pub fn any_row(page: &mut Page, findings: Findings) -> Result<()> {
     let (cells, snapshots) =
         (findings.ranked(Experiment::AnyRow), findings.ranked(Experiment::LongTransaction));
-    if cells.is_empty() && snapshots.is_empty() {
+    if cells.is_empty() && snapshots.len() < 2 {
         return Ok(());
     }
     page.heading("Is SKIP LOCKED really parallel?");
@@ -152,7 +152,7 @@ pub fn any_row(page: &mut Page, findings: Findings) -> Result<()> {
 pub fn wrong_lock(page: &mut Page, findings: Findings) -> Result<()> {
     let (orders, parents) =
         (findings.ranked(Experiment::LockOrder), findings.ranked(Experiment::Parent));
-    if orders.is_empty() && parents.is_empty() {
+    if orders.len() < 2 && parents.is_empty() {
         return Ok(());
     }
     page.heading("What do the wrong order and too wide a lock cost?");

@@ -141,6 +141,7 @@ fn best_safe(page: &mut Page, findings: Findings) -> Result<()> {
     let cells = findings.ranked(Experiment::Map).only(|cell| findings.is_safe(cell));
     let squares = HOLD.steps(&cells).into_iter().flat_map(|row| KEYS.steps(&row)).collect_vec();
     let Some(last) = squares.last() else { return Ok(()) };
+    let untried = findings.all(Experiment::Faults).is_empty();
     let wins = |name| {
         squares.iter().filter(|square| square.highest(GOODPUT).named(name).is_some()).count()
     };
@@ -153,6 +154,9 @@ fn best_safe(page: &mut Page, findings: Findings) -> Result<()> {
         squares.len(),
         list(tally)
     ));
+    if untried {
+        page.paragraph("This run injected no faults, so *safe* means only that the data stayed right without them.");
+    }
     let how = format!(
         "# The last square. Vary --hold and --keys for the others.\n{}",
         command(last, last[0])

@@ -154,7 +154,7 @@ fn result(wins_if_more: Figure, wins_if_less: Figure) -> String {
 
 pub fn beside_pgbench(page: &mut Page, findings: Findings) -> Result<()> {
     let cells = findings.ranked(Experiment::Pgbench);
-    let Some(first) = cells.first() else { return Ok(()) };
+    let Some(first) = cells.first().filter(|_| !findings.pgbench.is_empty()) else { return Ok(()) };
     page.heading("Is the lab itself the bottleneck?");
     page.paragraph(format!(
         "pgbench, PostgreSQL's own load tool, sent the same prepared SQL to the same server, in turn \

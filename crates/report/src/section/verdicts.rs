@@ -26,11 +26,12 @@ pub fn write(page: &mut Page, findings: Findings) -> Result<()> {
         findings.strategies.iter().filter(|it| fits.iter().any(|fit| fit.strategy == it.name));
 
     page.heading("Which ones keep the data right?");
-    page.paragraph(
-        "Two clients were stepped through each pair, command by command, and then many clients \
-         loaded it. A checker compared what the clients were told with the database. \
-         A verdict links to its timeline. *Starved* means that most requests timed out; – does not apply.",
-    );
+    let say = |is_so: bool, text: &str| is_so.then(|| text.to_owned());
+    page.sentences([
+        say(!findings.races.is_empty(), "Two clients were stepped through each pair, command by command; a verdict links to its timeline."),
+        say(!findings.cells.is_empty(), "Many clients loaded each pair; *starved* means that most of their requests timed out."),
+        Some("A checker compared what the clients were told with the database. A dash marks a pair that does not apply.".to_owned()),
+    ]);
     let rows = strategies.map(|strategy| {
         let squares =
             workloads.iter().map(|workload| square(page, findings, &workload.name, &strategy.name));
