@@ -47,7 +47,7 @@ pub fn merge(mut earlier: Pgbench, later: Pgbench) -> Pgbench {
 async fn script(stage: &Stage) -> Result<String> {
     let (Trial { workload, strategy, load }, request) = (&stage.trial, stage.trial.request(1));
     let Next::Read(read) = workload.next(&request, &[]) else { bail!("no read to send") };
-    let row = read.run_prepared(&mut stage.connect().await?).await?.rows.pop();
+    let row = read.run(&mut stage.connect().await?).await?.rows.pop();
     let column = row.as_ref().and_then(|row| Some(row.columns().next()?.0.to_owned()));
     let (Some(column), Next::Write(writes)) = (column, workload.next(&request, &[row])) else {
         bail!("no write to send")

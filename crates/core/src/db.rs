@@ -92,16 +92,12 @@ impl<'c> Db<'c> {
 
         let connection = &mut **self.connection.as_mut().expect("only drop takes the connection");
         let exchange = async {
-            let answer = match step {
-                Step::Commit if self.client.app.is_rehearsing() => {
-                    Statement::from("ROLLBACK").run_plain(connection).await
-                }
-                Step::Begin | Step::Commit | Step::Rollback => {
-                    statement.run_plain(connection).await
-                }
-                _ => statement.run_prepared(connection).await,
-            };
-            answer.map_err(|error| Setback::from_postgres(&error, commits))
+            let failed = |error| Setback::from_postgres(&error, commits);
+            if step == Step::Commit && self.client.app.is_rehearsing() {
+                // The COMMIT then finds nothing to commit, but gets prepared all the same.
+                Statement::from("ROLLBACK").run(connection).await.map_err(failed)?;
+            }
+            statement.run(connection).await.map_err(failed)
         };
         let result = self.client.pass(command, exchange, |answer| Reply::Sql(answer)).await;
 

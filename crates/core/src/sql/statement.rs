@@ -54,7 +54,7 @@ impl Statement {
     }
 
     /// Prepared once for each connection, then one round trip.
-    pub async fn run_prepared(&self, connection: &mut PgConnection) -> sqlx::Result<Answer> {
+    pub async fn run(&self, connection: &mut PgConnection) -> sqlx::Result<Answer> {
         let query = self
             .args
             .iter()
@@ -68,12 +68,6 @@ impl Statement {
             }
         }
         Ok(answer)
-    }
-
-    /// For BEGIN and its kin, which gain nothing from being prepared.
-    pub(crate) async fn run_plain(&self, connection: &mut PgConnection) -> sqlx::Result<Answer> {
-        connection.execute(AssertSqlSafe(self.sql.as_str())).await?;
-        Ok(Answer::default())
     }
 }
 
