@@ -15,3 +15,4 @@ mod strategies;
 mod support;
 mod their_servers;
 mod watch;
+mod workshop;

@@ -1,0 +1,71 @@
+"""Brings locklab's JSON into pandas. All measuring and checking is locklab's."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+PROGRAM = CHECKOUT / os.environ.get("LOCKLAB", "target/release/locklab")
+RESULTS = CHECKOUT / os.environ.get("LOCKLAB_RESULTS", "results")
+FORMAT = 1
+
+plt.rcParams.update(
+    {
+        "figure.constrained_layout.use": True,
+        "figure.dpi": 90,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+    }
+)
+
+
+def saved() -> dict[str, Any]:
+    """Everything that the last `cargo bench` found."""
+    suite: dict[str, Any] = json.loads((RESULTS / "suite.json").read_text(encoding="utf-8-sig"))
+    if suite.get("format") != FORMAT:
+        raise ValueError(f"the results are in format {suite.get('format')}, not {FORMAT}")
+    return suite
+
+
+def runs_of(suite: dict[str, Any], experiment: str) -> pd.DataFrame:
+    """A row for each run. A nested field becomes a column such as `latency_ms.p99`."""
+    cells = [cell for cell in suite["cells"] if experiment in cell["experiments"]]
+    if not cells:
+        raise ValueError(f"these results have no experiment called {experiment!r}")
+    return pd.json_normalize([run for cell in cells for run in cell["runs"]])
+
+
+def run(workload: str | Path, *strategies: str, **options: str | float) -> pd.DataFrame:
+    """Calls `locklab run --json`, and gives a row for each strategy.
+
+    An option is spelt as in Python: `idle_timeout="1s"`, or `idempotent=True` for a switch.
+    """
+    if not PROGRAM.exists():
+        raise FileNotFoundError(f"there is no {PROGRAM}: run `cargo build --release`")
+    flags = [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in options.items()
+        if value is not False
+    ]
+    command = [str(PROGRAM), "run", "--json", *flags, "--", str(workload), *strategies]
+    ended = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    if ended.returncode != 0:
+        raise RuntimeError(ended.stderr)
+    return pd.json_normalize([json.loads(line) for line in ended.stdout.splitlines()])
+
+
+def moments(run: "pd.Series[Any]") -> pd.DataFrame:
+    """One run's pool and queues over time, by the second since its start."""
+    looks = pd.json_normalize(run["moments"])
+    return looks.set_index((looks["at_ms"] / 1000).rename("seconds"))
+
+
+def in_use(table: pd.DataFrame) -> "pd.Series[float]":
+    """The connections that are not idle, of runs or of moments."""
+    return table["pool.working"] + table["pool.waiting_for_lock"]
