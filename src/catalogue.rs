@@ -1,7 +1,7 @@
 //! Every strategy and workload, by name. No list of pairs exists: fit follows from the shape.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use locklab_core::{Recipe, RedisUse, Workload};
@@ -45,7 +45,8 @@ pub fn strategies_for(workload: &dyn Workload) -> impl Iterator<Item = &'static 
 }
 
 pub fn workloads() -> Vec<Arc<dyn Workload>> {
-    locklab_workloads::built_in()
+    static PARSED: LazyLock<Vec<Arc<dyn Workload>>> = LazyLock::new(locklab_workloads::built_in);
+    PARSED.clone()
 }
 
 /// A built-in workload's name, or the path of a workload file.
