@@ -9,6 +9,7 @@ use locklab_results::{Experiment, Fault, Load, Stop};
 use strum::VariantArray;
 
 use super::plan::{Benchmark, Entry};
+use super::runner::stops_a_server;
 use crate::catalogue::{self, STRATEGIES};
 
 /// Keys enough that two requests seldom meet.
@@ -206,7 +207,8 @@ pub fn faults() -> Vec<Entry> {
         fault: Some(fault),
         clients: 4,
         apps: 2,
-        hold: ms(5),
+        // More of the others go at once, so each must be lighter.
+        hold: ms(if stops_a_server(fault) { 5 } else { 10 }),
         deadline: ms(1000),
         stop: lasting(1500),
         ..Load::default()

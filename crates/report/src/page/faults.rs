@@ -24,7 +24,7 @@ pub fn page(findings: Findings) -> Page {
         "One run each, several at a time, with the fault injected once. The *stall* is the longest time \
          until the next request succeeded, from the strike on. *Injected* is how long the lab itself \
          held the holder back: a stall of that length is the fault's, not the strategy's. *Goodput kept* \
-         compares the short time after the strike with the time before, so it is rough: it depends on the run's length, and can pass 100%. \
+         compares the short time after the strike with the time before, so it is rough: it depends on the run's length, and passes 100% where a fault leaves fewer rivals or more CPU. \
          A Redis fault cannot touch a strategy that does not use Redis. The command below repeats the first rows; change --fault for the others.",
     );
     page.verbatim("sh", &command(&cells.only(|cell| cell.workload() == first.workload()), first));

@@ -153,13 +153,13 @@ fn over_time(page: &mut Page, cells: &[&Cell]) -> Result<()> {
         Some((format!("{strategy}, {fault}: {}", cell.verdict()), cell))
     });
     let (titles, drawn): (Vec<_>, Vec<_>) = drawn.unzip();
-    let Some(first) = drawn.first() else { return Ok(()) };
+    if drawn.is_empty() {
+        return Ok(());
+    }
     let chart = Course {
         title: "Goodput through an injected fault, requests a second",
-        setting: format!(
-            "The fault strikes at the dashed line. The injected {} hold sets the usual rate.",
-            time(first.load().hold)
-        ),
+        setting: "The fault strikes at the dashed line. An injected hold sets the usual rate."
+            .to_owned(),
         panels: titles.into_iter().zip(drawn.iter().map(|cell| &cell.runs[0])).collect(),
         height: course::goodput,
         steps: 22,
