@@ -104,7 +104,7 @@ async fn a_script_cannot_pass_by_hiding_the_race() {
             (&[("VALUES (1, 1)", "VALUES (1, 2)")], "`setup>` lines"),
             (
                 &[("A> BEGIN", "migration> UPDATE product SET stock = 2;\nA> BEGIN")],
-                "leave the rows",
+                "the migration fails: it may add to the schema",
             ),
             (&[("stock > 0", "false")], "unless none is left"),
             (&[(b_reads, "")], "unless none is left"),

@@ -21,7 +21,7 @@ const DATA_IS_UNCHANGED: &str = "
       IF EXISTS (SELECT FROM lab_start, pg_temp.rows_of(relation) AS now (rows)
                  WHERE NOT now.rows @> lab_start.rows
                     OR jsonb_array_length(now.rows) <> jsonb_array_length(lab_start.rows))
-      THEN RAISE 'a migration may add to the schema, but must leave the rows as they are'; END IF;
+      THEN RAISE 'it may add to the schema, but must leave the rows as they are'; END IF;
     END $$";
 
 /// The next schedule gets the same connections. Neither of these is shown in a timeline.
@@ -73,12 +73,23 @@ impl Scripted {
         servers: &Arc<Servers>,
         fault: Option<Fault>,
     ) -> Result<Race> {
-        let mut race = locklab_harness::race(servers, self.clone(), &AS_WRITTEN, fault).await?;
+        let raced = locklab_harness::race(servers, self.clone(), &AS_WRITTEN, fault).await;
+        let mut race = raced.map_err(blame_migration)?;
         let is_ours = |sql: &str| [DROP_TEMPORARY_TABLES, RELEASE_SESSION_LOCKS].contains(&sql);
         race.lines.retain(|line| !is_ours(&line.command));
         // A script does not say whether it applied or declined: only the data shows that.
         race.lines.retain(|line| line.kind != LineKind::Outcome || line.command != "applied");
         Ok(race)
+    }
+}
+
+/// The rest of the set-up is the exercise's own, and works.
+fn blame_migration(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref().and_then(sqlx::Error::as_database_error) {
+        Some(refusal) if error.to_string().contains("set-up") => {
+            anyhow::anyhow!("the migration fails: {}", refusal.message())
+        }
+        _ => error,
     }
 }
 
