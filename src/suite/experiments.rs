@@ -135,7 +135,10 @@ pub fn textbook() -> Vec<Entry> {
 }
 
 pub fn beside_pgbench() -> Vec<Entry> {
-    let load = Load { keys: SPREAD, stop: lasting(1000), ..Load::default() };
+    // An app instance is a thread, so both sides get the same number of them.
+    let apps = super::pgbench::threads(Load::default().clients);
+    let pool = Load::default().clients / apps;
+    let load = Load { keys: SPREAD, apps, pool, stop: lasting(1000), ..Load::default() };
     entries(Experiment::Pgbench, "stock", "for-update advisory atomic", [load])
         .into_iter()
         .flat_map(|entry| [by_pgbench(entry.clone()), entry])

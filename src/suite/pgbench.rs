@@ -14,7 +14,7 @@ pub async fn run(servers: &Servers, trial: &Trial) -> Result<Pgbench> {
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, &script)?;
 
-    let threads = std::thread::available_parallelism()?.get().min(load.clients as usize);
+    let threads = threads(load.clients);
     let output = tokio::process::Command::from(servers.pgbench()?)
         .env("PGOPTIONS", format!("-c search_path={}", stage.app_settings(0, None).namespace))
         .env("LC_ALL", "C")
@@ -36,6 +36,12 @@ pub async fn run(servers: &Servers, trial: &Trial) -> Result<Pgbench> {
         .context("pgbench printed no rate")?;
     let strategy = trial.strategy.name.to_owned();
     Ok(Pgbench { strategy, clients: load.clients, keys: load.keys, script, rates: vec![rate] })
+}
+
+/// One a core, rounded down to a power of two so that 16 clients divide evenly.
+pub fn threads(clients: u32) -> u32 {
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+    1 << cores.min(clients).ilog2()
 }
 
 pub fn merge(mut earlier: Pgbench, later: Pgbench) -> Pgbench {

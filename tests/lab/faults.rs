@@ -70,7 +70,12 @@ async fn a_silent_holder_keeps_a_row_lock_until_the_idle_time_out_and_a_dead_one
     ];
     futures::stream::iter(cases)
         .for_each_concurrent(3, async |(fault, idle_timeout, goes_on)| {
-            let load = Load { idle_timeout, deadline: ms(1000), ..struck_by(fault) };
+            let load = Load {
+                idle_timeout,
+                deadline: ms(1000),
+                stop: Stop::Duration(ms(2500)),
+                ..struck_by(fault)
+            };
             let run = run_on(&servers().await, "stock", "for-update", load).await;
             assert_eq!(
                 (run.verdict, run.fault.as_ref().unwrap().recovered),

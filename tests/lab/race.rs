@@ -206,7 +206,7 @@ async fn every_schedule_starts_from_the_set_up_whatever_the_schema() {
         format!("{log}, counter bigint DEFAULT 1 REFERENCES counter); {old_row}"),
         format!("{log}, counter bigint DEFAULT 1 REFERENCES counter ON DELETE CASCADE); {old_row}"),
         format!(
-            "{log}); CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+            "{log}); CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$;
              CREATE TRIGGER keep BEFORE DELETE ON log FOR EACH ROW EXECUTE FUNCTION keep();"
         ),
     ] {

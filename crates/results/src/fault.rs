@@ -84,7 +84,8 @@ pub struct FaultEffect {
     pub goodput_kept: f64,
     /// The longest time without a success, from the strike on.
     pub stall_ms: f64,
-    /// False where that stall lasted to the end of the run, so that `stall_ms` is a lower bound.
+    /// False where that stall lasted half the run or more, to its end: `stall_ms` is then
+    /// a lower bound.
     pub recovered: bool,
     /// How long the lab itself kept the holder from writing. A stall this long is injected.
     pub holder_kept_ms: f64,

@@ -94,7 +94,8 @@ pub fn fault_effect(tally: &Tally, holder_kept: Duration) -> FaultEffect {
             0.0
         },
         stall_ms: milliseconds(window.longest_gap.max(final_gap)),
-        recovered: window.longest_gap > final_gap,
+        // Where nothing stalled, the last gap can be the longest by chance.
+        recovered: final_gap < window.longest_gap.max(length(window) / 2),
         holder_kept_ms: milliseconds(holder_kept),
     }
 }

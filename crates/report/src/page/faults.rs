@@ -79,8 +79,7 @@ pub fn effect(cell: &Cell) -> FaultEffect {
 
 /// Nothing succeeded in the last half of the run, or longer.
 pub fn is_stuck(cell: &Cell) -> bool {
-    let effect = effect(cell);
-    !effect.recovered && effect.stall_ms > cell.runs[0].seconds * 1e3 / 2.0
+    !effect(cell).recovered
 }
 
 pub fn stall(cell: &Cell) -> String {

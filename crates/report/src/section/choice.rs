@@ -159,8 +159,17 @@ fn safety(findings: Findings) -> Option<String> {
     };
     let sides =
         [side(true, "Redis"), side(false, "PostgreSQL")].into_iter().flatten().collect_vec();
-    (!sides.is_empty())
-        .then(|| format!("**Faults** damaged the database under {}.", sides.join(", and under ")))
+    let calls = findings.all(Experiment::OutsideCall).only(|cell| !cell.load().idempotent);
+    let no_call_is_safe =
+        !calls.is_empty() && calls.iter().all(|cell| cell.verdict() == Verdict::Violated);
+    let calls = if no_call_is_safe {
+        " No strategy by itself made an outside call happen exactly once across a crash."
+    } else {
+        ""
+    };
+    (!sides.is_empty()).then(|| {
+        format!("**Faults** damaged the database under {}.{calls}", sides.join(", and under "))
+    })
 }
 
 /// A database lock has no lease to end it.

@@ -66,7 +66,11 @@ fn row(findings: Findings, fault: Fault, cells: &[&Cell]) -> Option<Vec<String>>
     let broken = if broken.is_empty() {
         format!("none of {}", struck.len())
     } else {
-        format!("**{}**", names(&broken))
+        let name = |cell: &&Cell| {
+            let what = if cell.workload() == "notify" { " (its outside call)" } else { "" };
+            format!("**{}**{what}", code(cell.strategy()))
+        };
+        list(broken.iter().map(name))
     };
     Some(vec![code(fault), fault.story().to_owned(), broken, stuck])
 }

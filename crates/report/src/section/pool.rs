@@ -78,7 +78,9 @@ fn bigger_pool(findings: Findings) -> Option<String> {
     let sizes = sizes.into_iter().sorted_by_key(|cell| cell.load().pool).collect_vec();
     let [usual, .., largest] = &sizes[..] else { return None };
     let tails = sizes[1..].iter().map(|cell| {
-        format!("{} with {} connections", BYSTANDER_P99.text(cell), connections(cell.load()))
+        let (connections, clients) = (connections(cell.load()), cell.load().clients);
+        let enough = if connections > clients { " (more than there are clients)" } else { "" };
+        format!("{} with {connections} connections{enough}", BYSTANDER_P99.text(cell))
     });
     Some(format!(
         "**A bigger pool** under `for-update` makes the bystanders' p99 {}; with the largest, goodput {}.",

@@ -150,7 +150,8 @@ fn best_safe(page: &mut Page, findings: Findings) -> Result<()> {
 
     page.subheading("The best safe lock");
     page.paragraph(format!(
-        "Of these {} loads, a strategy is the fastest or ties for it: {}.",
+        "Of these {} loads, how many each strategy wins or ties: {}. `optimistic` alone gives its \
+         connection back during the hold; the others cannot pass connections / hold, however many keys there are.",
         squares.len(),
         list(tally)
     ));

@@ -158,7 +158,7 @@ pub fn beside_pgbench(page: &mut Page, findings: Findings) -> Result<()> {
     page.heading("Is the lab itself the bottleneck?");
     page.paragraph(format!(
         "pgbench, PostgreSQL's own load tool, sent the same prepared SQL to the same server, in turn \
-         with the lab: {}. `locklab bench experiment/pgbench` measures it again.",
+         with the lab and on as many threads (one for each app instance): {}. `locklab bench experiment/pgbench` measures it again.",
         situation(first.load())
     ));
     let row = |cell: &&Cell| {
