@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use locklab_core::{Fit, Recipe, Shape, Workload};
+use locklab_core::{Fit, Recipe, Workload};
 use locklab_results::{Fault, Load, Race, Run, Stop, Verdict};
 use locklab_servers::Servers;
 use locklab_workloads::WorkloadFile;
@@ -86,7 +86,7 @@ impl Question {
 
     /// Such a strategy does the application's work before it reads, and so outside any lock.
     pub fn needs_one_statement(&self, strategy: &Recipe) -> bool {
-        !(strategy.fit)(&Shape { one_statement: None, ..self.workload.shape().clone() }).applies()
+        strategy.needs_one_statement(self.workload.shape())
     }
 }
 

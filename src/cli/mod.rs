@@ -12,6 +12,7 @@ mod play;
 mod race;
 mod report;
 mod run;
+mod run_remarks;
 mod run_table;
 pub(crate) mod table;
 mod up;

@@ -2,10 +2,10 @@
 
 use comfy_table::Table;
 use itertools::Itertools;
-use locklab_core::{Fit, RedisUse};
 use locklab_harness::Trial;
-use locklab_results::{Run, Verdict};
+use locklab_results::Run;
 
+use super::run_remarks::remarks;
 use super::table::{align_figures, figure, table};
 
 pub fn describe(runs: &[(Trial, Run)]) -> String {
@@ -66,6 +66,9 @@ pub fn describe(runs: &[(Trial, Run)]) -> String {
             ]
         }));
     }
+    if first.load.fault.is_some() && first.load.rate.is_some() {
+        parts.push("In an open loop a stall includes the gaps between arrivals, and an app instance that has died keeps its share of them.".into());
+    }
     parts.extend(runs.iter().flat_map(|(trial, run)| remarks(trial, run)));
     let cpu_bound = all().filter(|run| run.machine_was_busy()).map(|run| &run.strategy).join(", ");
     if !cpu_bound.is_empty() {
@@ -103,42 +106,4 @@ fn figures<'a>(
     align_figures(&mut figures, 1);
     figures.column_iter_mut().for_each(|column| _ = column.set_padding((1, 0)));
     figures.to_string()
-}
-
-fn remarks(trial: &Trial, run: &Run) -> Vec<String> {
-    let mut remarks = Vec::new();
-    for breach in &run.breaches {
-        remarks.push(format!("broke \"{}\" Violations: {}.", breach.invariant, breach.violations));
-        remarks
-            .last_mut()
-            .unwrap()
-            .extend(breach.examples.iter().map(|row| format!("\n    {row}")));
-    }
-    match (run.verdict, trial.fit()) {
-        (Verdict::Violated, _) => {
-            remarks.push("is wrong here, so its speed counts for nothing.".into())
-        }
-        (Verdict::Inconclusive, _) => {
-            remarks.push("applied nothing, so nothing was tested.".into())
-        }
-        (Verdict::Held, Fit::Breaks(reason)) => {
-            remarks.push(format!("held only because this load was uncontended for it. {reason}"));
-        }
-        (Verdict::Held, _) => {}
-    }
-    remarks.extend(
-        run.errors.iter().map(|(cause, count)| format!("left {count} without an answer: {cause}.")),
-    );
-    if !run.retries.is_empty() {
-        let retries =
-            run.retries.iter().map(|(cause, count)| format!("{cause} {count}")).join(", ");
-        remarks.push(format!("retried after: {retries}."));
-    }
-    if trial.strategy.redis == RedisUse::AllNodes && run.redis_nodes != 5 {
-        remarks.push(format!(
-            "had {} Redis nodes, not the five that Redlock is meant for.",
-            run.redis_nodes
-        ));
-    }
-    remarks.into_iter().map(|remark| format!("{} {remark}", run.strategy)).collect()
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use itertools::{Itertools, iproduct};
-use locklab_core::{Fit, RedisUse, Shape};
+use locklab_core::RedisUse;
 use locklab_results::{Extent, Machine, PairFit, ServerFacts, StrategyFacts, Suite, WorkloadFacts};
 use locklab_servers::Servers;
 use sysinfo::{CpuRefreshKind, System};
@@ -13,12 +13,12 @@ use crate::catalogue::{self, STRATEGIES};
 
 pub async fn describe(servers: &Servers, extent: Extent) -> Result<Suite> {
     let (versions, workloads) = (servers.versions().await?, catalogue::workloads());
-    let stepwise = Shape { one_statement: None, ..catalogue::workload("stock")?.shape().clone() };
+    let stock = catalogue::workload("stock")?;
     let strategies = STRATEGIES.iter().map(|recipe| StrategyFacts {
         name: recipe.name.to_owned(),
         summary: recipe.summary.to_owned(),
         uses_redis: recipe.redis != RedisUse::None,
-        one_statement: (recipe.fit)(&stepwise) == Fit::NO_ONE_STATEMENT,
+        one_statement: recipe.needs_one_statement(stock.shape()),
     });
     let fits = iproduct!(&workloads, STRATEGIES).filter_map(|(workload, recipe)| {
         let fit = (recipe.fit)(workload.shape());

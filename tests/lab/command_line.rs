@@ -49,6 +49,7 @@ fn a_wrong_call_is_refused_with_its_cause() {
         ("run stock --duration 0s", "--duration must be"),
         ("run stock --duration 1s --requests 5", "cannot be used with"),
         ("run stock --burst 5", "needs --rate"),
+        ("run stock redlock --fault holder-paused --lease 30s", "would end before"),
         ("run stock --fault holder-pased", "holder-paused"),
         ("run stock advisory --fault redis-failover", "cannot touch advisory"),
         ("run stock advisory --fault holder-paused --apps 1", "at least 2"),
@@ -79,4 +80,13 @@ fn up_serves_until_ctrl_c() {
     kill(Pid::from_raw(up.id() as i32), Signal::SIGINT).unwrap();
     assert!(up.wait().unwrap().success());
     assert!(TcpStream::connect(address).is_err());
+}
+
+#[test]
+fn a_strategy_that_works_outside_the_lock_says_so() {
+    let said = text(&locklab("run stock atomic for-update --hold 1ms --requests 4").stdout);
+    assert!(
+        said.contains("atomic does the hold before") && !said.contains("for-update does the hold"),
+        "{said}"
+    );
 }

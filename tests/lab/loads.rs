@@ -170,3 +170,9 @@ async fn an_open_loops_arrivals_are_spread_over_the_app_instances() {
     let load = Load { clients: 1_000, pool: 1, rate: Some(1_000.0), hold, deadline, ..requests(4) };
     assert_eq!(run("stock", "no-lock", load).await.applied, 4);
 }
+
+#[tokio::test]
+async fn a_nodes_time_out_allows_for_the_added_round_trip() {
+    let load = Load { clients: 1, rtt: ms(80), lease: Some(ms(5000)), ..requests(1) };
+    assert_eq!(run("stock", "redlock-tuned", load).await.applied, 1);
+}

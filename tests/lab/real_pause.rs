@@ -94,6 +94,7 @@ async fn be_the_holder(orders: &str) {
         pool: 1,
         redis: servers.redis(),
         lease: trial.load.lease(),
+        rtt: trial.load.rtt,
         keeper: Some(Arc::new(StopBeforeWork(std::sync::Once::new()))),
     };
     assert_eq!(buy(&trial, 1, settings).await, Ok(Outcome::Applied));

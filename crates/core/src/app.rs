@@ -26,6 +26,8 @@ pub struct AppSettings {
     pub pool: u32,
     pub redis: Vec<redis::Client>,
     pub lease: Duration,
+    /// The round trip that the lab adds, which a time-out must allow for.
+    pub rtt: Duration,
     pub keeper: Option<Arc<dyn Keeper>>,
 }
 

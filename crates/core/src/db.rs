@@ -104,6 +104,10 @@ impl<'c> Db<'c> {
         self.state = match step {
             _ if result.as_ref().is_err_and(Setback::ends_connection) => State::Unusable,
             Step::Begin => State::InTransaction,
+            // A time-out can cancel the very statement that was to end the transaction.
+            Step::Commit | Step::Rollback if matches!(result, Err(Setback::TimedOut)) => {
+                State::Unusable
+            }
             Step::Commit | Step::Rollback => State::Idle,
             _ => before,
         };

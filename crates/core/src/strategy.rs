@@ -38,6 +38,13 @@ pub struct Recipe {
     pub start: fn(&Arc<App>) -> Box<dyn Strategy>,
 }
 
+impl Recipe {
+    /// Whether it sends the one-statement form, and so does the application's work outside any lock.
+    pub fn needs_one_statement(&self, shape: &Shape) -> bool {
+        (self.fit)(&Shape { one_statement: None, ..shape.clone() }) == Fit::NO_ONE_STATEMENT
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RedisUse {
     None,

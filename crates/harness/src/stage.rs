@@ -129,6 +129,7 @@ impl Stage {
             pool: load.pool,
             redis: self.redis.clone(),
             lease: load.lease(),
+            rtt: load.rtt,
             keeper,
         }
     }

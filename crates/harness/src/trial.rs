@@ -41,6 +41,14 @@ impl Trial {
         if let Some(reason) = self.out_of_faults_reach() {
             bail!("{fault} cannot touch {strategy}. {reason}");
         }
+        if let (Fault::HolderPaused, Stop::Duration(duration)) = (fault, load.stop) {
+            ensure!(
+                self.strategy.redis == RedisUse::None || load.lease() < duration.max(load.deadline),
+                "the run would end before the paused holder's lease of {}, and test nothing: \
+                 raise --duration or lower --lease",
+                humantime::format_duration(load.lease())
+            );
+        }
         ensure!(
             load.busy_apps() >= 2,
             "{fault} needs a rival in another app instance: --apps and --clients must be at least 2"

@@ -80,7 +80,8 @@ pub struct FaultEffect {
     pub struck_at_ms: f64,
     /// Goodput during the lead-in.
     pub goodput_before: f64,
-    /// Goodput from the strike on, as a share of `goodput_before`.
+    /// Goodput from the strike on, as a share of `goodput_before`. In an open loop: the share of
+    /// the arrivals that had their answer within the run.
     pub goodput_kept: f64,
     /// The longest time without a success, from the strike on.
     pub stall_ms: f64,

@@ -161,14 +161,15 @@ impl Running {
         }
         drop(self.long_transaction);
 
-        let Shared { stage, tally, .. } =
+        let Shared { stage, schedule, tally } =
             Arc::into_inner(self.shared).context("an app instance is still running")?;
         let tally = tally.into_inner().unwrap();
         let judgement = stage.judge(&tally.ledger).await?;
         let mut run = summary::summarise(&stage, &tally, &apps, judgement, watched);
         stage.remove().await?;
         run.measured_rtt_ms = milliseconds(self.rtt);
-        run.fault = holder_kept.transpose()?.map(|kept| summary::fault_effect(&tally, kept));
+        run.fault =
+            holder_kept.transpose()?.map(|kept| summary::fault_effect(&tally, &schedule, kept));
         Ok(run)
     }
 }

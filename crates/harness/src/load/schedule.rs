@@ -23,6 +23,12 @@ impl Schedule {
         Self(due)
     }
 
+    /// How many arrive from `time` on. None for a closed loop.
+    pub fn arrivals_from(&self, time: Duration) -> Option<usize> {
+        let earlier = self.0.partition_point(|due| *due < time.as_secs_f64());
+        (!self.0.is_empty()).then_some(self.0.len() - earlier)
+    }
+
     /// From the start of the run.
     pub fn due(&self, n: u64) -> Option<Duration> {
         self.0.get(n as usize - 1).copied().map(Duration::from_secs_f64)

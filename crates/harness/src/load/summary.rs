@@ -10,6 +10,7 @@ use strum::VariantArray;
 
 use super::milliseconds;
 use super::monitor::Watched;
+use super::schedule::Schedule;
 use super::tally::{Tally, Window};
 use crate::{Judgement, Stage, Told};
 
@@ -80,7 +81,7 @@ pub fn summarise(
     }
 }
 
-pub fn fault_effect(tally: &Tally, holder_kept: Duration) -> FaultEffect {
+pub fn fault_effect(tally: &Tally, schedule: &Schedule, holder_kept: Duration) -> FaultEffect {
     let window = &tally.window;
     let lead_in = window.opened - tally.started;
     let goodput_before = rate(window.applied_before, lead_in);
@@ -88,10 +89,13 @@ pub fn fault_effect(tally: &Tally, holder_kept: Duration) -> FaultEffect {
     FaultEffect {
         struck_at_ms: milliseconds(lead_in),
         goodput_before,
-        goodput_kept: if goodput_before > 0.0 {
-            rate(window.applied, length(window)) / goodput_before
-        } else {
-            0.0
+        goodput_kept: match schedule.arrivals_from(lead_in) {
+            // An open loop's lead-in has too few arrivals to compare with, and needs no comparing.
+            Some(arrivals) => (window.successes_by_client.iter().sum::<u64>() as f64
+                / arrivals.max(1) as f64)
+                .min(1.0),
+            None if goodput_before > 0.0 => rate(window.applied, length(window)) / goodput_before,
+            None => 0.0,
         },
         stall_ms: milliseconds(window.longest_gap.max(final_gap)),
         // Where nothing stalled, the last gap can be the longest by chance.

@@ -58,7 +58,8 @@ pub struct Claim {
 impl Nodes {
     pub fn new(app: &Arc<App>) -> Self {
         // Redlock's description gives 50 ms for a lease of 10 s.
-        let patience = (app.settings.lease / 200).max(Duration::from_millis(50));
+        let patience =
+            (app.settings.lease / 200).max(Duration::from_millis(50)) + 3 * app.settings.rtt;
         let connections =
             app.settings.redis.iter().map(|node| redis_node::connection(node, patience)).collect();
         Self { app: app.clone(), name: app.settings.name(), connections, patience }
