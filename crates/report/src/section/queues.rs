@@ -20,8 +20,9 @@ const RATE: Sweep = Sweep {
     order: |load| load.rate.unwrap_or_default(),
     label: |load| number(load.rate.unwrap_or_default()),
 };
-/// A strategy keeps up while it applies this share of what arrives, within the run.
-const KEEPS_UP: f64 = 0.9;
+/// The knee is where the median wait passes this many times the quickest that was measured.
+/// Goodput cannot tell: in a short run, requests that merely sleep long miss the window too.
+const KNEE: f64 = 5.0;
 /// Below this, Jain's index says that many clients got far less than their share.
 const FAIR: f64 = 0.8;
 
@@ -29,26 +30,28 @@ pub fn knee(page: &mut Page, findings: Findings) -> Result<()> {
     let cells = findings.ranked(Experiment::Rate);
     let steps = RATE.steps(&cells);
     let [first, _, ..] = &steps[..] else { return Ok(()) };
+    let quickest = cells.iter().map(|cell| P50.of(cell).value).fold(f64::INFINITY, f64::min);
+    let bound = (KNEE * quickest).ceil();
     let limit = |name| {
         let line = steps.iter().filter_map(|step| step.named(name));
-        let kept_up =
-            line.take_while(|cell| GOODPUT.of(cell).value >= KEEPS_UP * (RATE.order)(cell.load()));
-        match kept_up.last() {
+        match line.take_while(|cell| P50.of(cell).value <= bound).last() {
             Some(cell) => format!(
-                "{} keeps up with {}/s at a p99 of {}.",
+                "under {} up to {}/s, where the p99 was {}",
                 code(name),
                 (RATE.label)(cell.load()),
                 P99.text(cell)
             ),
-            None => format!("{} keeps up with none of these rates.", code(name)),
+            None => format!("under {} at none of these rates", code(name)),
         }
     };
     page.heading("How long do users wait as the rate climbs?");
     page.paragraph(format!(
         "Requests arrive at random whether or not earlier ones are done, and each is timed from when \
-         it was due. {} Past that knee the queue grows for as long as the load lasts.",
-        cells.strategies().into_iter().map(limit).join(" ")
+         it was due. Once they arrive faster than they can be served, the queue grows for as long as \
+         the load lasts. The median wait stayed within {} ms:",
+        number(bound)
     ));
+    page.bullets(cells.strategies().into_iter().map(limit));
     let chart = Lines {
         title: "Latency against the offered rate",
         setting: format!("From {}", situation(first[0].load())),
