@@ -140,10 +140,12 @@ fn schema(pick: &Pick, question: &Question) -> Option<String> {
 }
 
 fn commands(pick: &Pick) -> Vec<String> {
+    // A timeline writes hash('key') for an advisory lock's number. PostgreSQL has no such function.
+    let stand_in = regex::Regex::new(r"\bhash\(('[^']*')\)").expect("the pattern is fixed");
     let as_typed = |line: &Line| match line.kind {
         LineKind::Redis(1) => format!("redis> {}", line.command),
         LineKind::Redis(nodes) => format!("redis×{nodes}> {}", line.command),
-        _ => format!("{};", line.command),
+        _ => format!("{};", stand_in.replace_all(&line.command, "hashtextextended($1, 0)")),
     };
     pick.candidate.race.iter().flat_map(|race| race.commands()).map(as_typed).collect()
 }
