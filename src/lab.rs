@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::FutureExt;
 use locklab_servers::{Choice, Servers};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::OnceCell;
@@ -27,17 +28,20 @@ impl Lab {
 }
 
 /// Runs `command` until it ends or is interrupted, then removes what it left on the servers.
-/// A command that waits for [`interrupted`] itself gets to hear of it first.
+/// A command that waits for [`interrupted`] itself gets a last poll, in which to end well.
 pub fn run(choice: Choice, command: impl AsyncFnOnce(&Lab) -> Result<()>) -> ExitCode {
     let lab = Lab { choice, servers: OnceCell::new() };
     let runtime = tokio::runtime::Runtime::new().expect("the system can start threads");
     let ended = runtime.block_on(async {
         let interrupted = interrupted();
-        let ended = tokio::select! {
-            biased;
-            result = command(&lab) => result.map(|()| ExitCode::SUCCESS),
-            () = interrupted => Ok(ExitCode::from(INTERRUPTED)),
+        let mut command = Box::pin(command(&lab));
+        let result = tokio::select! {
+            result = &mut command => Some(result),
+            () = interrupted => command.as_mut().now_or_never(),
         };
+        drop(command);
+        let ended = result
+            .map_or(Ok(ExitCode::from(INTERRUPTED)), |result| result.map(|()| ExitCode::SUCCESS));
         let tidied = match lab.servers.get() {
             Some(servers) => servers.tidy().await,
             None => Ok(()),
