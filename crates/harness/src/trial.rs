@@ -76,6 +76,12 @@ impl Trial {
         self.workload.request(n, &self.inputs())
     }
 
+    /// Whether two requests want a key in common.
+    pub(crate) fn are_rivals(&self, one: u64, other: u64) -> bool {
+        let keys = self.request(one).keys;
+        self.request(other).keys.iter().any(|key| keys.contains(key))
+    }
+
     /// The time before a fault may strike, in which the run shows its usual goodput.
     pub fn lead_in(&self) -> Duration {
         let Load { hold, rtt, fault, .. } = self.load;

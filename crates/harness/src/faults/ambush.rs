@@ -85,13 +85,10 @@ impl Victim {
 
     fn has_rival_elsewhere(&self, shared: &Shared) -> bool {
         let (trial, in_flight) = (&shared.stage.trial, shared.tally().in_flight.clone());
-        let keys = trial.request(self.request).keys;
         let elsewhere = (0..)
             .zip(in_flight)
             .filter(|(client, _)| client % trial.load.busy_apps() + 1 != self.app);
-        elsewhere
-            .filter_map(|(_, n)| n)
-            .any(|n| trial.request(n).keys.iter().any(|key| keys.contains(key)))
+        elsewhere.filter_map(|(_, n)| n).any(|n| trial.are_rivals(self.request, n))
     }
 }
 

@@ -133,10 +133,9 @@ impl Strike {
         let mut commits = self.ambush.listen_for_commits();
         mishap.await?;
         let trial = &self.shared.stage.trial;
-        let keys = trial.request(holder.request).keys;
         let rival_commits = async {
             while let Some(n) = commits.recv().await
-                && !trial.request(n).keys.iter().any(|key| keys.contains(key))
+                && !trial.are_rivals(holder.request, n)
             {}
         };
         // Running out of time is the good result: the lock has held.
