@@ -158,3 +158,16 @@ async fn redis_that_loses_a_key_breaks_a_lock_but_not_a_fence() {
         assert!(run.goodput > 0.0 || fault == Fault::RedisFailover, "{run:#?}");
     }
 }
+
+#[tokio::test]
+async fn an_open_loop_that_counts_requests_has_a_lead_in_too() {
+    let load = Load {
+        clients: 50,
+        rate: Some(50.0),
+        stop: Stop::Requests(50),
+        ..struck_by(Fault::CommitReplyLost)
+    };
+    let run = run_on(&servers().await, "stock", "for-update", load).await;
+    // The tenth of 50 arrivals in a second is due after about 200 ms.
+    assert!(run.fault.as_ref().unwrap().struck_at_ms > 100.0, "{run:#?}");
+}

@@ -29,6 +29,8 @@ pub struct Tally {
     length: Option<Duration>,
     most_requests: u64,
     dealt: u64,
+    /// Fewer than were issued: in an open loop, idle clients hold arrivals that are not yet due.
+    begun: u64,
     open_loop: bool,
     alarm: Option<(u64, oneshot::Sender<Instant>)>,
 }
@@ -52,6 +54,7 @@ impl Tally {
             if trial.load.rate.is_some() { trial.most_requests().min(clients as u64) } else { 0 };
         Self {
             dealt,
+            begun: 0,
             ledger: vec![Told::Failed; dealt as usize],
             in_flight: vec![None; clients],
             applied: 0,
@@ -99,7 +102,7 @@ impl Tally {
     pub fn progress(&self) -> f64 {
         match self.length {
             Some(length) => self.started.elapsed().div_duration_f64(length).min(1.0),
-            None => self.ledger.len() as f64 / self.most_requests as f64,
+            None => self.begun as f64 / self.most_requests as f64,
         }
     }
 
@@ -121,6 +124,7 @@ impl Tally {
     pub fn begin(&mut self, client: usize, n: u64) {
         self.ledger[n as usize - 1] = Told::Unknown;
         self.in_flight[client] = Some(n);
+        self.begun += 1;
     }
 
     pub fn answer(
