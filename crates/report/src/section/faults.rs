@@ -162,7 +162,7 @@ fn over_time(page: &mut Page, cells: &[&Cell]) -> Result<()> {
     }
     let chart = Course {
         title: "Goodput through an injected fault, requests a second",
-        setting: "The fault strikes at the dashed line. An injected hold sets the usual rate."
+        setting: "The fault strikes at the dashed line. A hold, which differs by fault, sets the usual rate."
             .to_owned(),
         panels: titles.into_iter().zip(drawn.iter().map(|cell| &cell.runs[0])).collect(),
         height: course::goodput,
